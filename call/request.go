@@ -1,0 +1,100 @@
+package call
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits on what a call may carry. Past one, the answer is [TooLarge].
+const (
+	MaxArgs    = 4 << 20  // bytes of JSON; args are stored, hashed and validated
+	MaxResult  = 16 << 20 // bytes of JSON; room for a document or an image
+	MaxNesting = 200      // levels of JSON; validators and scripts recurse on it
+	MaxContext = 64 << 10 // bytes; a context is copied into every child run
+	MaxKey     = 1024     // bytes; room for any id or URL
+	MaxPage    = 1000     // runs in one [Page]
+)
+
+// DefaultTenant is the tenant of everyone who is not given another.
+const DefaultTenant = "default"
+
+// A Request asks for one call of a tool.
+type Request struct {
+	Tool string          `json:"tool"`           // the tool's address
+	Args json.RawMessage `json:"args,omitempty"` // none is {}
+
+	// Key makes the call safe to send again: one caller's calls of a tool with
+	// one key share a run. In a request given to a [Func], it identifies the
+	// attempt, and stays the same if the attempt is repeated after a crash.
+	Key string `json:"key,omitempty"`
+
+	Caller   Caller    `json:"caller,omitzero"`
+	Context  Context   `json:"context,omitzero"`
+	Deadline time.Time `json:"deadline,omitzero"` // the run fails if it has not ended by then
+
+	// Answer is set for a [Func] that ended its previous attempt with a question.
+	Answer json.RawMessage `json:"-"`
+
+	// The node fills in the rest as the call travels.
+
+	Path     Path      `json:"path,omitempty"`
+	MaxHops  int       `json:"maxHops,omitempty"`
+	Parent   string    `json:"parent,omitempty"`  // the run that waits for this call
+	FirstTry time.Time `json:"firstTry,omitzero"` // no attempt under Key was sent before this
+}
+
+// A Caller is whom a call is made for. The steps of a run keep its caller.
+type Caller struct {
+	Tenant   string   `json:"tenant"`
+	Client   string   `json:"client"`        // its name at the node where the call entered the mesh
+	Via      []string `json:"via,omitempty"` // the nodes that the call came through, nearest first
+	Operator bool     `json:"operator,omitempty"`
+}
+
+// String returns the caller's name within its tenant, in the form of an
+// address: "ide" for a client of this node, "front/ide" for one of the peer
+// front.
+func (c Caller) String() string {
+	return strings.Join(append(slices.Clip(c.Via), c.Client), "/")
+}
+
+// A Context is what a caller says about the circumstances of a call.
+type Context struct {
+	ThreadID   string          `json:"threadId,omitempty"`
+	OwnerID    string          `json:"ownerId,omitempty"`
+	Tenant     string          `json:"tenant,omitempty"` // refused unless the caller belongs to it
+	Attributes json.RawMessage `json:"attributes,omitempty"`
+}
+
+// A Path lists the calls that led to a request, starting with the one that
+// entered the mesh.
+type Path []Frame
+
+// A Frame is one call on a [Path].
+type Frame struct {
+	Node string `json:"node"`
+	Tool string `json:"tool"`
+	Args string `json:"args"` // a digest that equal JSON values share
+}
+
+// Hops returns how often the path crosses from one node to another.
+func (p Path) Hops() int {
+	hops := 0
+	for i := 1; i < len(p); i++ {
+		if p[i].Node != p[i-1].Node {
+			hops++
+		}
+	}
+	return hops
+}
+
+// String returns the path in the form "front:order > billing:refund".
+func (p Path) String() string {
+	names := make([]string, len(p))
+	for i, f := range p {
+		names[i] = f.Node + ":" + f.Tool
+	}
+	return strings.Join(names, " > ")
+}

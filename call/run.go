@@ -1,0 +1,112 @@
+package call
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// A Run is the state of one call at one moment.
+type Run struct {
+	ID      string          `json:"id,omitempty"` // "billing.<id>" for a run on the peer billing
+	Tool    string          `json:"tool"`
+	Status  Status          `json:"status"`
+	Result  json.RawMessage `json:"result,omitempty"`  // if Completed
+	Error   *Error          `json:"error,omitempty"`   // if Failed or Aborted
+	Pending []Pause         `json:"pending,omitempty"` // if Paused
+	Joined  bool            `json:"joined,omitempty"`  // the request was a duplicate
+
+	ThreadID  string    `json:"threadId,omitempty"`
+	CreatedAt time.Time `json:"createdAt,omitzero"`
+	UpdatedAt time.Time `json:"updatedAt,omitzero"`
+
+	Cursor Cursor  `json:"cursor,omitempty"`
+	Events []Event `json:"events,omitempty"` // the latest of those after the cursor that was asked for
+
+	// Effects reports whether an ended run may have left something done.
+	Effects bool `json:"-"`
+	// Awaits lists the runs of other calls that this one, or one below it, has
+	// joined. A run that finds itself here is waiting for itself.
+	Awaits []string `json:"-"`
+}
+
+// A Status is the stage that a run has reached.
+type Status string
+
+// The stages of a run. The last three are final.
+const (
+	Running   Status = "running"
+	Paused    Status = "paused"
+	Completed Status = "completed"
+	Failed    Status = "failed"
+	Aborted   Status = "aborted"
+)
+
+// Ended reports whether s is final.
+func (s Status) Ended() bool {
+	return s == Completed || s == Failed || s == Aborted
+}
+
+// A Cursor is a position in the life of one run. It grows with each event and
+// with each change of what the run waits for.
+type Cursor int64
+
+// An Event is a line of progress, from a run or from one below it.
+type Event struct {
+	Kind EventKind `json:"kind"`
+	Text string    `json:"text"`
+	Tool string    `json:"tool,omitempty"` // whose line it is, if not the run's own
+	At   time.Time `json:"at,omitzero"`
+}
+
+// An EventKind says what an [Event] reports.
+type EventKind string
+
+// The kinds of event.
+const (
+	Log   EventKind = "log"
+	Phase EventKind = "phase"
+)
+
+// String returns the event as one would show it to a person.
+func (e Event) String() string {
+	text := e.Text
+	if e.Kind == Phase {
+		text = "phase: " + text
+	}
+	if e.Tool != "" {
+		text = "[" + e.Tool + "] " + text
+	}
+	return text
+}
+
+// A Pause is a question that a run, or one below it, waits to have answered.
+type Pause struct {
+	ID   string    `json:"id"` // unique in the call tree
+	Text string    `json:"text"`
+	Kind PauseKind `json:"kind"`
+	Ask  Audience  `json:"ask"`
+	Code Code      `json:"code,omitempty"` // why the engine itself asks
+}
+
+// A PauseKind says what an answer looks like.
+type PauseKind string
+
+// The kinds of pause.
+const (
+	Confirm PauseKind = "confirm" // true or false
+	Input   PauseKind = "input"   // any JSON value
+
+	// Settle asks what became of a step that was cut off in flight. The answer
+	// is {"outcome": "happened", "result": ...}, {"outcome": "retry"} or
+	// {"outcome": "fail"}.
+	Settle PauseKind = "settle"
+)
+
+// An Audience says who may answer a [Pause].
+type Audience string
+
+// The audiences. An operator of the asking node may answer anything.
+const (
+	AskUser     Audience = "user"
+	AskOperator Audience = "operator"
+)

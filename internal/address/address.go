@@ -1,0 +1,72 @@
+// Package address holds the syntax of node names, tool addresses, run ids and
+// the patterns that select addresses.
+package address
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Reserved is the segment under which a node keeps its operator tools.
+const Reserved = "meshd"
+
+// The operator tools.
+const (
+	Describe = Reserved + "/describe" // gives what the running node serves, and how its peers stand
+	Inspect  = Reserved + "/inspect"  // takes {"id": ...} and gives all that is kept of that run
+)
+
+// OwnPrefix starts the keys and the client names that a node makes up. No caller
+// from outside can use one.
+const OwnPrefix = "meshd:"
+
+// maxLen bounds an address, which is stored with each run and named in errors.
+// It leaves room for a long tool name behind a long route.
+const maxLen = 512
+
+// name admits nothing that has a meaning in a NATS subject, an address or a
+// run id.
+var name = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9_-]{0,62}$`)
+
+// CheckName reports why s cannot name a node, a client or a tenant.
+func CheckName(s string) error {
+	if !name.MatchString(s) {
+		return errors.New("a name starts with a letter and has at most 63 letters, digits, - and _")
+	}
+	return nil
+}
+
+// Check reports why s is not the address of a tool.
+func Check(s string) error {
+	switch {
+	case len(s) > maxLen:
+		return fmt.Errorf("an address has at most %d bytes", maxLen)
+	case !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl):
+		return errors.New("an address holds only printable text")
+	case strings.Contains(s, "*") || strings.HasPrefix(s, "!"):
+		return errors.New("an address has no * and does not start with !")
+	}
+	for segment := range strings.SplitSeq(s, "/") {
+		if segment == "" || segment == "." || segment == ".." {
+			return errors.New("an address is one or more names with a / between them")
+		}
+	}
+	return nil
+}
+
+// IsReserved reports whether s is the address of an operator tool, of this node
+// or another.
+func IsReserved(s string) bool {
+	return strings.Contains(s, Reserved) && slices.Contains(strings.Split(s, "/"), Reserved)
+}
+
+// BareID returns a run's id without the nodes that lead to it. Bare ids are
+// unique across nodes and sort by time.
+func BareID(id string) string {
+	return id[strings.LastIndexByte(id, '.')+1:]
+}
