@@ -1,0 +1,115 @@
+package envelope
+
+import (
+	"bytes"
+	"crypto/ecdh"
+	"crypto/ed25519"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const (
+	secretPrefix = "meshd-secret1-"
+	publicPrefix = "meshd1-"
+	keySize      = 32
+	checkSize    = 3 // bytes of checksum, to catch a key that was cut or mistyped
+)
+
+// An Identity is a node's secret and the three keys derived from it: one signs
+// envelopes, one seals them, and one proves the node's name to a hub.
+type Identity struct {
+	sign, bus ed25519.PrivateKey
+	seal      [keySize]byte
+	public    PublicKey
+}
+
+// NewSecret returns the text of a new, random secret.
+func NewSecret() string {
+	secret := make([]byte, keySize)
+	rand.Read(secret)
+	return encodeKey(secretPrefix, secret)
+}
+
+// ParseSecret returns the identity that a secret from [NewSecret] stands for.
+func ParseSecret(text string) (*Identity, error) {
+	secret, ok := decodeKey(secretPrefix, text, keySize)
+	if !ok {
+		return nil, errors.New("not a meshd secret key")
+	}
+	keys, err := hkdf.Key(sha256.New, secret, nil, "meshd v1: sign, seal, bus", 3*keySize)
+	if err != nil {
+		return nil, fmt.Errorf("derive keys: %w", err)
+	}
+	seal, err := ecdh.X25519().NewPrivateKey(keys[keySize : 2*keySize])
+	if err != nil {
+		return nil, fmt.Errorf("derive keys: %w", err)
+	}
+	id := &Identity{
+		sign: ed25519.NewKeyFromSeed(keys[:keySize]),
+		seal: [keySize]byte(seal.Bytes()),
+		bus:  ed25519.NewKeyFromSeed(keys[2*keySize:]),
+	}
+	id.public = PublicKey{
+		sign: [keySize]byte(id.sign[ed25519.SeedSize:]),
+		seal: [keySize]byte(seal.PublicKey().Bytes()),
+		bus:  [keySize]byte(id.bus[ed25519.SeedSize:]),
+	}
+	return id, nil
+}
+
+// Public returns the key that the node's peers list.
+func (id *Identity) Public() PublicKey { return id.public }
+
+// SignNonce answers a broker's challenge. The broker chooses the bytes, so the
+// key that signs them is good for nothing else.
+func (id *Identity) SignNonce(nonce []byte) []byte {
+	return ed25519.Sign(id.bus, nonce)
+}
+
+// A PublicKey is the public half of an [Identity]. Keys can be compared with ==.
+type PublicKey struct {
+	sign, seal, bus [keySize]byte
+}
+
+// ParsePublicKey is the inverse of [PublicKey.String].
+func ParsePublicKey(text string) (PublicKey, error) {
+	if strings.Contains(text, secretPrefix) {
+		return PublicKey{}, errors.New("this is a secret key, which must stay on its node")
+	}
+	b, ok := decodeKey(publicPrefix, text, 3*keySize)
+	if !ok {
+		return PublicKey{}, errors.New("this is not a whole meshd public key")
+	}
+	return PublicKey{[keySize]byte(b), [keySize]byte(b[keySize:]), [keySize]byte(b[2*keySize:])}, nil
+}
+
+// String returns the key as one word.
+func (k PublicKey) String() string {
+	return encodeKey(publicPrefix, slices.Concat(k.sign[:], k.seal[:], k.bus[:]))
+}
+
+// SignedNonce reports whether sig came from [Identity.SignNonce] of k's owner.
+func (k PublicKey) SignedNonce(nonce, sig []byte) bool {
+	return ed25519.Verify(k.bus[:], nonce, sig)
+}
+
+func encodeKey(prefix string, key []byte) string {
+	sum := sha256.Sum256(key)
+	return prefix + base64.RawURLEncoding.EncodeToString(slices.Concat(key, sum[:checkSize]))
+}
+
+func decodeKey(prefix, text string, size int) ([]byte, bool) {
+	text, ok := strings.CutPrefix(strings.TrimSpace(text), prefix)
+	b, err := base64.RawURLEncoding.DecodeString(text)
+	if !ok || err != nil || len(b) != size+checkSize {
+		return nil, false
+	}
+	sum := sha256.Sum256(b[:size])
+	return b[:size], bytes.Equal(sum[:checkSize], b[size:])
+}

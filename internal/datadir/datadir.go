@@ -1,0 +1,113 @@
+// Package datadir keeps the small files of a node's data folder: its secrets, and
+// what the local command line needs to find it.
+package datadir
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/meshd/meshd/envelope"
+	"github.com/meshd/meshd/internal/textfile"
+)
+
+const (
+	tokenFile = "operator.token"
+	urlFile   = "url"
+	maxFile   = 4096 // each holds one line
+)
+
+// Create makes a data folder, unless it exists. It holds secrets, so it is for its
+// owner alone and git passes over it.
+func Create(dir string) error {
+	if _, err := os.Stat(dir); err == nil {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("create the data folder: %w", err)
+	}
+	return os.WriteFile(filepath.Join(dir, ".gitignore"), []byte("*\n"), 0o600)
+}
+
+// Identity returns the identity whose secret is in a file, which it creates on
+// first use.
+func Identity(path string) (*envelope.Identity, error) {
+	secret, err := readOrCreate(path, envelope.NewSecret)
+	if err != nil {
+		return nil, fmt.Errorf("the node's key: %w", err)
+	}
+	id, err := envelope.ParseSecret(secret)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; restore it, or delete it and give the new `meshd key` to each peer", path, err)
+	}
+	return id, nil
+}
+
+// Token returns the operator token of a node, which it creates on first use.
+func Token(dir string) (string, error) {
+	path := filepath.Join(dir, tokenFile)
+	token, err := readOrCreate(path, rand.Text)
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("the operator token: %w", err)
+	case token == "":
+		return "", fmt.Errorf("%s is empty; delete it, and the node writes a new token", path)
+	}
+	return token, nil
+}
+
+// Publish records where the node that has the folder open is serving.
+func Publish(dir, url string) error {
+	return os.WriteFile(filepath.Join(dir, urlFile), []byte(url+"\n"), 0o600)
+}
+
+// Withdraw undoes [Publish], if it was done.
+func Withdraw(dir string) error {
+	if err := os.Remove(filepath.Join(dir, urlFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Find returns the URL and the operator token of the node that has the folder open.
+// The error is [fs.ErrNotExist] if none has.
+func Find(dir string) (url, token string, err error) {
+	if url, err = readLine(filepath.Join(dir, urlFile)); err != nil {
+		return "", "", err
+	}
+	token, err = readLine(filepath.Join(dir, tokenFile))
+	return url, token, err
+}
+
+func readLine(path string) (string, error) {
+	text, err := textfile.Read(path, maxFile)
+	return strings.TrimSpace(string(text)), err
+}
+
+// readOrCreate never shows a half-written file, and of two processes that create
+// one at once, both read the same.
+func readOrCreate(path string, content func() string) (string, error) {
+	if line, err := readLine(path); !errors.Is(err, fs.ErrNotExist) {
+		return line, err
+	}
+	if err := Create(filepath.Dir(path)); err != nil {
+		return "", err
+	}
+	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*") // readable by its owner alone
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.WriteString(content() + "\n")
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return "", err
+	}
+	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return "", err
+	}
+	return readLine(path)
+}
