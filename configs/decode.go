@@ -1,0 +1,159 @@
+package configs
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/meshd/meshd/internal/spelling"
+)
+
+// A decoder fills a Config from a tree. Unlike the YAML library's own, it goes
+// on after a problem and remembers the line of each value.
+type decoder struct {
+	lookupEnv func(string) (string, bool)
+	origin    origin
+	problems  Problems
+}
+
+// onlineKey matches the keys that only a serving node needs. An offline load
+// neither requires nor judges them.
+var onlineKey = regexp.MustCompile(`^(listen|publicUrl|shutdownTimeout|mesh\.(listen|connect|creds|tls|idempotencyRetention)|peers\.[^.]+\.keys|clients\.[^.]+\.(token|tenant))(\.|$)`)
+
+// failf reports that the value at key cannot be read.
+func (d *decoder) failf(key string, n *node, format string, args ...any) {
+	d.origin.unread[key] = true
+	if key == "" {
+		key = "the file"
+	}
+	d.problems = append(d.problems, n.at.problemf("%s: %s", label(key), fmt.Sprintf(format, args...)))
+}
+
+func (d *decoder) decode(key string, n *node, v reflect.Value) {
+	d.origin.positions[key] = n.at
+	switch kind := v.Kind(); {
+	case n.kind == nullNode:
+	case kind == reflect.Slice:
+		d.list(key, n, v)
+	case kind != reflect.Struct && kind != reflect.Map:
+		d.scalar(key, n, v)
+	case n.kind != mapNode:
+		d.failf(key, n, "needs lines of the form `key: value`, with a space after the colon")
+	case kind == reflect.Struct:
+		d.structure(key, n, v)
+	default:
+		v.Set(reflect.MakeMap(v.Type()))
+		for name, child := range n.fields {
+			value := reflect.New(v.Type().Elem()).Elem()
+			d.decode(key+"."+name, child, value)
+			v.SetMapIndex(reflect.ValueOf(name), value)
+		}
+	}
+}
+
+func (d *decoder) structure(key string, n *node, v reflect.Value) {
+	known := map[string]reflect.Value{}
+	for field, value := range v.Fields() {
+		if name := field.Tag.Get("yaml"); name != "" {
+			known[name] = value
+		}
+	}
+	for name, child := range n.fields {
+		childKey := strings.TrimPrefix(key+"."+name, ".")
+		if field, ok := known[name]; ok {
+			d.decode(childKey, child, field)
+			continue
+		}
+		names := slices.Sorted(maps.Keys(known))
+		fix := "the keys here are " + strings.Join(names, ", ")
+		if nearest, ok := spelling.Nearest(name, names); ok {
+			fix = fmt.Sprintf("did you mean %q?", nearest)
+			// If that key is required, its absence is the same mistake.
+			d.origin.unread[strings.TrimSuffix(childKey, name)+nearest] = true
+		}
+		d.problems = append(d.problems, child.at.problemf("unknown key %q; %s", childKey, fix))
+	}
+}
+
+// list reads a single value as a list of one.
+func (d *decoder) list(key string, n *node, v reflect.Value) {
+	items := n.items
+	if n.kind != listNode {
+		items = []*node{n}
+	}
+	v.Set(reflect.MakeSlice(v.Type(), len(items), len(items)))
+	for i, item := range items {
+		d.decode(key+"."+strconv.Itoa(i), item, v.Index(i))
+	}
+}
+
+func (d *decoder) scalar(key string, n *node, v reflect.Value) {
+	if n.kind != scalarNode {
+		d.failf(key, n, "needs one value, not a list or a map; if that is what it is, put it in quotes")
+		return
+	}
+	text, missing := expand(n.text, d.lookupEnv)
+	if len(missing) > 0 && d.origin.offline && onlineKey.MatchString(key) {
+		return
+	}
+	if len(missing) > 0 {
+		for _, name := range missing {
+			d.failf(key, n, "the variable %s is not set; set it, or give a default as in ${%[1]s:-value}", name)
+		}
+		return
+	}
+
+	switch {
+	case v.Type() == reflect.TypeFor[time.Duration]():
+		duration, err := time.ParseDuration(text)
+		if err != nil || duration < time.Millisecond {
+			d.failf(key, n, "needs a duration above zero with a unit of ms, s, m or h, such as 30s or 24h")
+			return
+		}
+		v.SetInt(int64(duration))
+	case v.Kind() == reflect.Int:
+		number, err := strconv.ParseInt(text, 10, 32)
+		if err != nil || number < 1 {
+			d.failf(key, n, "needs a whole number of 1 or more")
+			return
+		}
+		v.SetInt(number)
+	case v.Kind() == reflect.Bool:
+		truth, err := strconv.ParseBool(text)
+		if err != nil {
+			d.failf(key, n, "needs true or false")
+		}
+		v.SetBool(truth)
+	default:
+		v.SetString(text)
+	}
+}
+
+// variable matches ${NAME} and ${NAME:-default}, and $${ as the way to write ${.
+var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
+
+// expand replaces the variables in text and names those that are not set. As in
+// a shell, an empty variable takes its default.
+func expand(text string, lookup func(string) (string, bool)) (expanded string, missing []string) {
+	expanded = variable.ReplaceAllStringFunc(text, func(match string) string {
+		parts := variable.FindStringSubmatch(match)
+		name, fallback := parts[1], parts[2]
+		if name == "" {
+			return "${"
+		}
+		value, set := lookup(name)
+		switch {
+		case value == "" && fallback != "":
+			return strings.TrimPrefix(fallback, ":-")
+		case !set:
+			missing = append(missing, name)
+		}
+		return value
+	})
+	return expanded, missing
+}

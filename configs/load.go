@@ -1,0 +1,79 @@
+package configs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/meshd/meshd/internal/textfile"
+)
+
+// maxFile bounds a config file. A thousand peers take a fifth of it.
+const maxFile = 1 << 20
+
+// Options say how to read a config.
+type Options struct {
+	// Env names an overlay: "prod" lays meshd.prod.yaml over meshd.yaml.
+	Env string
+
+	// LookupEnv gives the values of variables. The default is [os.LookupEnv].
+	LookupEnv func(name string) (string, bool)
+
+	// Offline reads only what is needed to describe a node or to find it: peers'
+	// keys, clients' tokens and network addresses may be unset. The result must
+	// not be used to open a node.
+	Offline bool
+}
+
+// Load reads a config file and resolves it. The error, if any, is [Problems]. If
+// the file could be parsed, what was read is returned with the error, so that
+// the scripts that it names can be checked in the same pass.
+func Load(path string, opts Options) (*Config, error) {
+	root, err := readTree(path, "there is no such file; create it with `meshd init`, or name another with -c")
+	if err != nil {
+		return nil, err
+	}
+	if opts.Env != "" {
+		ext := filepath.Ext(path)
+		over, err := readTree(strings.TrimSuffix(path, ext)+"."+opts.Env+ext, "there is no such file; create it, or leave out --env")
+		if err != nil {
+			return nil, err
+		}
+		if over.kind != nullNode {
+			root = overlay(root, over)
+		}
+	}
+
+	d := decoder{lookupEnv: opts.LookupEnv}
+	if d.lookupEnv == nil {
+		d.lookupEnv = os.LookupEnv
+	}
+	d.origin = origin{file: path, offline: opts.Offline, positions: map[string]position{}, unread: map[string]bool{}}
+	var c Config
+	d.decode("", root, reflect.ValueOf(&c).Elem())
+	c.origin = d.origin
+
+	resolved, err := c.Resolve()
+	invalid, _ := errors.AsType[Problems](err)
+	return resolved, slices.Concat(d.problems, invalid).Err()
+}
+
+func readTree(path, ifMissing string) (*node, error) {
+	text, err := textfile.Read(path, maxFile)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, Problems{{File: path, Message: ifMissing}}
+	case err != nil:
+		return nil, Problems{{File: path, Message: err.Error()}}
+	}
+	return parseTree(path, text)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
