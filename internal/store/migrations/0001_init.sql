@@ -1,0 +1,105 @@
+-- Times are Unix milliseconds. Columns that hold JSON are BLOBs, so that their
+-- bytes come back as they went in.
+
+-- +goose Up
+
+-- The text of each script that a run may be pinned to.
+CREATE TABLE scripts (
+    hash   TEXT PRIMARY KEY,
+    file   TEXT NOT NULL,
+    source TEXT NOT NULL
+) STRICT;
+
+-- What a run was asked to do. It never changes, so it stands apart from the
+-- row that is rewritten at every step.
+CREATE TABLE requests (
+    run_id  TEXT PRIMARY KEY,
+    program TEXT NOT NULL, -- 'func', 'cancel', or the hash of a script
+    request BLOB NOT NULL,
+    args    BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE runs (
+    id         TEXT PRIMARY KEY,
+    tool       TEXT NOT NULL,
+    tenant     TEXT NOT NULL,
+    caller     TEXT NOT NULL,
+    thread     TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL,
+    status     TEXT NOT NULL DEFAULT 'running',
+    epoch      INTEGER NOT NULL DEFAULT 1, -- grows with each owner; every write by an owner names it
+    wake_at    INTEGER DEFAULT 0,          -- when the run next needs an owner; NULL for never
+    signals    INTEGER NOT NULL DEFAULT 0, -- cancels and answers so far
+    cancelled  INTEGER NOT NULL DEFAULT 0,
+    crashes    INTEGER NOT NULL DEFAULT 0, -- owners in a row that left no trace
+    turns      INTEGER NOT NULL DEFAULT 0, -- turns of the program whose events are stored
+    cursor     INTEGER NOT NULL DEFAULT 1,
+    effects    INTEGER NOT NULL DEFAULT 0,
+    waiting    BLOB,                       -- the pauses and joined runs that it waits for
+    error      BLOB,
+    result     BLOB,
+    CHECK (status = 'running' OR status = 'paused' OR wake_at IS NULL),
+    CHECK ((status = 'completed') = (result IS NOT NULL)),
+    CHECK ((status = 'failed' OR status = 'aborted') = (error IS NOT NULL))
+) STRICT;
+
+CREATE INDEX runs_due ON runs (wake_at) WHERE wake_at IS NOT NULL;
+
+-- The journal. A step has a turn once its outcome has reached the program.
+CREATE TABLE steps (
+    run_id TEXT NOT NULL,
+    step   INTEGER NOT NULL,
+    turn   INTEGER,
+    state  BLOB NOT NULL,
+    result BLOB,
+    PRIMARY KEY (run_id, step)
+) STRICT;
+
+CREATE TABLE events (
+    run_id TEXT NOT NULL,
+    cursor INTEGER NOT NULL,
+    at     INTEGER NOT NULL,
+    kind   TEXT NOT NULL,
+    tool   TEXT NOT NULL,
+    text   TEXT NOT NULL,
+    PRIMARY KEY (run_id, cursor)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE answers (
+    run_id TEXT NOT NULL,
+    pause  TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    at     INTEGER NOT NULL,
+    answer BLOB NOT NULL,
+    PRIMARY KEY (run_id, pause)
+) STRICT;
+
+-- Those who joined a run by its business key. They are in the run's tenant.
+CREATE TABLE joins (
+    run_id   TEXT NOT NULL,
+    caller   TEXT NOT NULL,
+    parent   TEXT NOT NULL,
+    thread   TEXT NOT NULL,
+    detached INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (run_id, caller, parent)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE claims (
+    key        BLOB PRIMARY KEY, -- a hash of the key and its scope
+    kind       TEXT NOT NULL,    -- 'caller', 'joiner', 'business' or 'barred'
+    run_id     TEXT NOT NULL,
+    digest     TEXT NOT NULL,    -- of the args
+    held_from  INTEGER NOT NULL, -- the retention starts no earlier than this
+    retention  INTEGER,          -- NULL for ever
+    expires_at INTEGER           -- NULL while the run lives
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX claims_run ON claims (run_id);
+CREATE INDEX claims_expiry ON claims (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The tools that each peer last offered this node.
+CREATE TABLE offers (
+    peer  TEXT PRIMARY KEY,
+    tools BLOB NOT NULL
+) STRICT;
