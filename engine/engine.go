@@ -1,0 +1,158 @@
+// Package engine runs tools durably. It stores each run before acknowledging it,
+// journals the outcome of each step, and after a restart or a long wait brings a
+// run back by replaying its journal. docs/design.md gives the reasons.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/wait"
+)
+
+// Config is what an [Engine] stands on. All fields are required.
+type Config struct {
+	Store  *store.Store
+	Clock  clockwork.Clock
+	Logger *slog.Logger
+	Tools  []*Tool
+
+	// Steps takes the calls that scripts make.
+	Steps call.Service
+	// WakeParent tells the run that a request named as its Parent that there is
+	// news. It must not block, and the word may be lost.
+	WakeParent func(id string)
+
+	KeyRetention time.Duration
+	Scripts      configs.Scripts
+}
+
+// An Engine is the [call.Service] of a node's own tools. It trusts that a request
+// has been admitted, and checks only that a run belongs to the one who asks.
+type Engine struct {
+	cfg      Config
+	tools    map[string]*Tool
+	pinned   sync.Map // from a script's hash to its *Tool
+	watchers watchers
+
+	ctx      context.Context // of all executions; Run ends it
+	stop     context.CancelFunc
+	draining chan struct{}
+	loading  chan struct{} // a slot for each run that is being brought back
+	alone    chan struct{} // held by a run that is suspected of crashing the node
+
+	mu      sync.Mutex
+	live    map[string]*execution
+	retired wait.Signal // an execution has left live
+}
+
+// maxLoading bounds the replays under way, so that a node that restarts with
+// many runs does not hold all their journals at once.
+const maxLoading = 64
+
+// New returns an engine, having stored the text of its scripts. It runs no stored
+// run before [Engine.Run].
+func New(cfg Config) (*Engine, error) {
+	e := &Engine{
+		cfg:      cfg,
+		tools:    map[string]*Tool{},
+		draining: make(chan struct{}),
+		loading:  make(chan struct{}, maxLoading),
+		alone:    make(chan struct{}, 1),
+		live:     map[string]*execution{},
+	}
+	e.ctx, e.stop = context.WithCancel(context.Background())
+	for _, t := range cfg.Tools {
+		e.tools[t.Address] = t
+	}
+	if err := cfg.Store.Write(e.pinScripts); err != nil {
+		return nil, fmt.Errorf("store the scripts: %w", err)
+	}
+	return e, nil
+}
+
+// Run resumes stored runs as they fall due, until ctx ends. It then stops all
+// executions, which the next Run on this store takes up, and waits for them.
+func (e *Engine) Run(ctx context.Context) {
+	e.schedule(ctx)
+	e.mu.Lock()
+	e.stop()
+	e.mu.Unlock()
+	_ = e.retired.Until(context.WithoutCancel(ctx), e.idle) // it cannot end early
+}
+
+// Drain waits until each run has ended or has only a long wait before it. It may
+// be called once.
+func (e *Engine) Drain(ctx context.Context) error {
+	close(e.draining)
+	return e.retired.Until(ctx, e.idle)
+}
+
+func (e *Engine) idle() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return len(e.live) == 0
+}
+
+// Wake makes a run look at what it waits for. It does not block, and does nothing
+// for a run that has ended or does not exist.
+func (e *Engine) Wake(id string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if x, ok := e.live[id]; ok {
+		x.poke()
+		return
+	}
+	e.resumeLocked(id)
+}
+
+// resumeLocked gives a stored run an execution, unless it has one.
+func (e *Engine) resumeLocked(id string) {
+	if x := e.reserveLocked(id); x != nil {
+		go x.own(x.resume)
+	}
+}
+
+// reserveLocked returns a new execution for a run, or nil if the run has one or
+// the engine has stopped. The caller must start it or retire it.
+func (e *Engine) reserveLocked(id string) *execution {
+	if _, ok := e.live[id]; ok || e.ctx.Err() != nil {
+		return nil
+	}
+	e.live[id] = newExecution(e, id)
+	return e.live[id]
+}
+
+// retire takes an execution out of the engine. A wake that came as its run was
+// being set aside brings the run straight back.
+func (e *Engine) retire(x *execution) {
+	e.mu.Lock()
+	delete(e.live, x.id)
+	if len(x.poked) > 0 && x.end == nil {
+		e.resumeLocked(x.id)
+	}
+	e.mu.Unlock()
+	e.retired.Notify()
+}
+
+// now returns the time as it will read after a trip through the store.
+func (e *Engine) now() time.Time {
+	return fromMillis(e.cfg.Clock.Now().UnixMilli())
+}
+
+func fromMillis(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+
+// storeDown reports a failure of the store to a caller. The cause goes to the log
+// alone, since it can name the node's files.
+func (e *Engine) storeDown(err error) *call.Error {
+	e.cfg.Logger.Error("the store failed", "err", err)
+	return call.Errorf(call.Unavailable, "the node's store failed; its log says why")
+}

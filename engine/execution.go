@@ -1,0 +1,240 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/meshd/meshd/call"
+)
+
+// An execution is a run in the hands of this process. One goroutine owns it and
+// repeats a cycle: take in what has happened, let the program react, commit, and
+// only then begin what the program asked for. Workers wait on the outside world
+// for it, and post back what they learn.
+type execution struct {
+	e     *Engine
+	id    string
+	poked chan struct{}
+	inbox chan func()
+
+	tool      *Tool
+	req       call.Request
+	createdAt time.Time
+	program   program
+
+	// These mirror the run's row.
+	epoch, signals int64
+	crashes        int
+	turns          int
+	cursor         call.Cursor
+	effects        bool
+	waiting        waiting
+
+	open    map[int]*step // the steps that have no outcome yet
+	next    batch         // what the next commit stores
+	halt    *call.Error   // why the run must end early
+	end     *ending
+	err     error // why this execution must stop, though the run goes on
+	workers sync.WaitGroup
+
+	ownedAt   time.Time     // when this execution had caught up with the journal
+	activeAt  time.Time     // when it last heard anything
+	linger    time.Duration // how long it stays through a wait
+	draining  bool
+	leaveCell func() // lets the next suspect run; see isolate
+}
+
+func newExecution(e *Engine, id string) *execution {
+	return &execution{
+		e: e, id: id, poked: make(chan struct{}, 1), inbox: make(chan func()),
+		epoch: 1, cursor: firstCursor, open: map[int]*step{}, linger: minLinger, leaveCell: func() {},
+	}
+}
+
+// poke makes the execution look for signals. It is safe for concurrent use.
+func (x *execution) poke() {
+	select {
+	case x.poked <- struct{}{}:
+	default:
+	}
+}
+
+// errNothingToDo ends an execution whose run has ended or was set aside.
+var errNothingToDo = errors.New("nothing to do")
+
+// own is the goroutine of an execution. Start is begin or resume.
+func (x *execution) own(start func() error) {
+	err := start()
+	if err == nil {
+		x.ownedAt = x.e.now()
+		x.activeAt = x.ownedAt
+		err = x.cycle()
+	}
+	// After an error the run stays due, and a sweep tries it again.
+	if !errors.Is(err, errNothingToDo) && x.e.ctx.Err() == nil {
+		x.e.cfg.Logger.Error("a run is held up", "run", x.id, "err", err)
+	}
+
+	for _, s := range x.open {
+		x.interrupt(s)
+	}
+	x.outlastWorkers()
+	if x.program != nil {
+		x.program.Close()
+	}
+	x.leaveCell()
+	x.e.retire(x)
+}
+
+// begin starts the program of a run that has just been stored.
+func (x *execution) begin() error {
+	return x.replay(nil)
+}
+
+func (x *execution) cycle() error {
+	for {
+		x.tick(x.e.now())
+		if x.err != nil {
+			return x.err
+		}
+		if err := x.commit(); err != nil {
+			return err
+		}
+		if x.end != nil {
+			return errNothingToDo
+		}
+		if x.e.ctx.Err() != nil && !x.attempting() {
+			return x.setAside(fromMillis(0))
+		}
+		x.dispatch()
+		if x.next.dirty {
+			continue // an intent must be stored before its attempt is made
+		}
+
+		alarm, aside := x.plan(x.e.now())
+		if aside {
+			return x.setAside(alarm)
+		}
+		x.await(alarm)
+	}
+}
+
+// tick acts on what the passing of time has brought about.
+func (x *execution) tick(now time.Time) {
+	if d := x.req.Deadline; x.halt == nil && !d.IsZero() && !now.Before(d) {
+		x.halt = call.Errorf(call.DeadlineExceeded, "%s did not end by its deadline", x.req.Tool)
+	}
+	if x.halt != nil {
+		x.stopEarly()
+		return
+	}
+	for _, s := range x.overdue(now) {
+		x.expire(s)
+	}
+	if x.crashes > 0 && !now.Before(x.probationEnd()) {
+		x.crashes, x.next.dirty = 0, true
+	}
+}
+
+// await takes in everything that has happened, or waits for the first thing to.
+func (x *execution) await(alarm time.Time) {
+	var rung <-chan time.Time
+	if !alarm.IsZero() {
+		timer := x.e.cfg.Clock.NewTimer(x.e.cfg.Clock.Until(alarm))
+		defer timer.Stop()
+		rung = timer.Chan()
+	}
+	stopping, draining := x.e.ctx.Done(), x.e.draining
+	if x.e.ctx.Err() != nil {
+		stopping = nil // only an attempt is still awaited
+	}
+	if x.draining {
+		draining = nil
+	}
+
+	select {
+	case <-rung:
+		return
+	case <-stopping:
+		return
+	case <-draining:
+		x.draining, x.linger = true, minLinger
+		return
+	case <-x.poked:
+		x.err = x.readSignals()
+	case apply := <-x.inbox:
+		apply()
+	}
+	x.activeAt = x.e.now()
+
+	// Whatever else is ready shares the commit.
+	for range maxBatch {
+		select {
+		case apply := <-x.inbox:
+			apply()
+		default:
+			return
+		}
+	}
+}
+
+// maxBatch bounds how long a stream of news can put off a commit.
+const maxBatch = 256
+
+// readSignals acts on the cancels and answers that others have stored.
+func (x *execution) readSignals() error {
+	db := x.e.cfg.Store.Read()
+	var cancelled bool
+	if err := db.Query(`SELECT signals, cancelled FROM runs WHERE id = ?`, x.id).Scan(&x.signals, &cancelled); err != nil || x.signals == 0 {
+		return err
+	}
+	if cancelled && x.halt == nil {
+		x.halt = call.Errorf(call.WorkflowAborted, "%s was cancelled", x.req.Tool)
+	}
+	answers, err := readAnswers(db, x.id)
+	for _, s := range x.openSteps() {
+		if s.Pause != nil && answers[s.Pause.ID] != nil {
+			x.answered(s, answers[s.Pause.ID])
+		}
+	}
+	return err
+}
+
+// spawn gives a step a worker. What the worker posts runs on the execution's
+// goroutine, unless the step has been interrupted by then.
+func (x *execution) spawn(s *step, work func(ctx context.Context, post func(func()))) {
+	x.interrupt(s)
+	ctx, cancel := context.WithCancel(x.e.ctx)
+	s.worker, s.begun = cancel, true
+	shift := s.shift
+	x.workers.Go(func() {
+		work(ctx, func(apply func()) {
+			x.inbox <- func() {
+				if s.shift == shift && x.end == nil && x.err == nil {
+					apply()
+				}
+			}
+		})
+	})
+}
+
+// interrupt stops a step's worker and ignores it from now on.
+func (x *execution) interrupt(s *step) {
+	if s.worker != nil {
+		s.worker()
+		s.worker = nil
+		s.shift++
+	}
+}
+
+// outlastWorkers waits for the workers, and discards what they still post.
+func (x *execution) outlastWorkers() {
+	go func() {
+		x.workers.Wait()
+		close(x.inbox)
+	}()
+	for range x.inbox { //nolint:revive // draining is the work
+	}
+}

@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+
+	"github.com/meshd/meshd/call"
+)
+
+// attempting reports whether a Go function is at work for the run.
+func (x *execution) attempting() bool {
+	s := x.open[1]
+	return s != nil && s.Kind == stepFunc && s.worker != nil
+}
+
+// attempt is the work of a step of kind func.
+func (x *execution) attempt(s *step) {
+	switch {
+	case x.tool.fn == nil:
+		x.e.cfg.Logger.Warn("a run waits for a Go function that this program lacks", "run", x.id, "tool", s.Target)
+		return
+	case x.tool.repeatable:
+	case !s.Sent:
+		s.Sent, s.doubt = true, false
+		x.save(s)
+		x.next.ready = append(x.next.ready, s)
+		return
+	case s.doubt:
+		x.askWhatHappened(s, "the node stopped while it was under way")
+		return
+	}
+
+	req := x.req
+	req.Key, req.Answer = x.keyOf(s), s.Answer
+	x.spawn(s, func(ctx context.Context, post func(func())) {
+		var mu sync.Mutex
+		returned := false
+		outcome, err := x.e.protect(ctx, x.tool.fn, req, func(e call.Event) {
+			mu.Lock()
+			defer mu.Unlock()
+			if !returned {
+				post(func() { x.log(e) })
+			}
+		})
+		mu.Lock()
+		returned = true
+		mu.Unlock()
+		post(func() { x.attempted(s, outcome, err) })
+	})
+}
+
+// protect calls fn. A panic leaves open how far it had come.
+func (e *Engine) protect(ctx context.Context, fn call.Func, req call.Request, emit func(call.Event)) (outcome call.Outcome, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			e.cfg.Logger.Error("a Go function panicked", "tool", req.Tool, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			err = errPanic
+		}
+	}()
+	return fn(ctx, req, emit)
+}
+
+var errPanic = errors.New("the function panicked, and the node's log has the stack")
+
+// attempted takes in how an attempt ended.
+func (x *execution) attempted(s *step, outcome call.Outcome, err error) {
+	x.interrupt(s)
+	failure, coded := errors.AsType[*call.Error](err)
+	unknown := !x.tool.ReadOnly && (errors.Is(err, errPanic) || coded && failure.Code == call.OutcomeUnknown)
+	switch {
+	case err == nil && outcome.Question == nil:
+		x.settle(s, orNull(outcome.Result), nil)
+	case err == nil:
+		q := *outcome.Question
+		s.Sent, s.doubt = false, false
+		x.ask(s, call.Pause{Text: q.Text, Kind: cmp.Or(q.Kind, call.Confirm), Ask: cmp.Or(q.Ask, call.AskUser)})
+	case x.halt != nil || x.e.ctx.Err() != nil:
+		s.doubt = true // it was cut off, so its error proves nothing
+	case unknown:
+		x.askWhatHappened(s, err.Error())
+	default:
+		// An attempt before a crash may have done what this one did not.
+		x.effects = x.effects || s.doubt && !x.tool.ReadOnly
+		if !coded {
+			failure = call.Errorf(call.ToolError, "%v", err)
+		}
+		x.settle(s, nil, &call.Error{Code: cmp.Or(failure.Code, call.ToolError), Message: clip(failure.Message)})
+	}
+}

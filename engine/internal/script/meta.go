@@ -1,0 +1,95 @@
+package script
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"modernc.org/quickjs"
+
+	"github.com/meshd/meshd/configs"
+)
+
+// Meta is what a script says of itself. Keys that meshd does not use are
+// accepted and left out.
+type Meta struct {
+	Name, Description, Version string
+	Input, Output              json.RawMessage
+	Key                        []string
+	KeyRetention               time.Duration
+
+	start int
+	lines map[string]int
+}
+
+// Line returns the line of one of meta's keys, or else of meta itself.
+func (m Meta) Line(key string) int { return cmp.Or(m.lines[key], m.start) }
+
+func (s *Script) readMeta(d declaration) (Meta, configs.Problems) {
+	m := Meta{start: d.line, lines: d.lines}
+	fields, err := evalLiteral(d.literal)
+	if err != nil {
+		return m, configs.Problems{s.problem(d.line, fmt.Sprintf("meta cannot be read (%v); correct its JavaScript", err))}
+	}
+	var problems configs.Problems
+	need := func(key string, ok bool, want string) {
+		if !ok {
+			problems = append(problems, s.problem(m.Line(key), "meta."+key+" needs "+want))
+		}
+	}
+
+	need("name", read(fields["name"], &m.Name) && strings.TrimSpace(m.Name) != "", `text, as in name: "refund"`)
+	need("description", read(fields["description"], &m.Description) && strings.TrimSpace(m.Description) != "",
+		`text that tells a caller what the workflow does, as in description: "Refunds an order"`)
+	need("key", read(fields["key"], &m.Key), `a list of the names of args, as in key: ["orderId"]`)
+	if !read(fields["version"], &m.Version) {
+		var number json.Number
+		need("version", read(fields["version"], &number), `text, as in version: "1.0.0"`)
+		m.Version = number.String()
+	}
+	if raw := fields["keyRetention"]; raw != nil {
+		var text string
+		if read(raw, &text) {
+			m.KeyRetention, _ = time.ParseDuration(text) // zero on error
+		}
+		need("keyRetention", m.KeyRetention >= time.Millisecond, `a duration with a unit of s, m or h, as in keyRetention: "720h"`)
+	}
+	m.Input, m.Output = fields["input"], fields["output"]
+	return m, problems
+}
+
+// read reports whether raw is absent or fits v.
+func read[T any](raw json.RawMessage, v *T) bool {
+	return raw == nil || json.Unmarshal(raw, v) == nil
+}
+
+// evalLiteral has QuickJS decode a literal that scanMeta has found free of code,
+// so that its escapes and numbers mean just what they mean to the script.
+func evalLiteral(literal string) (map[string]json.RawMessage, error) {
+	vm, err := quickjs.NewVM()
+	if err != nil {
+		return nil, err
+	}
+	defer vm.Close()
+	value, err := vm.Eval("JSON.stringify("+literal+"\n, (_, v) => typeof v === 'bigint' ? JSON.rawJSON(String(v)) : v)", quickjs.EvalGlobal)
+	if err != nil {
+		return nil, err
+	}
+	text, ok := value.(string)
+	if !ok {
+		return nil, errors.New("it is not JSON")
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(text), &fields); err != nil {
+		return nil, err
+	}
+	for key, raw := range fields {
+		if string(raw) == "null" {
+			delete(fields, key)
+		}
+	}
+	return fields, nil
+}

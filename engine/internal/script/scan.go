@@ -1,0 +1,128 @@
+package script
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/tdewolff/parse/v2"
+	"github.com/tdewolff/parse/v2/js"
+
+	"github.com/meshd/meshd/call"
+)
+
+// A declaration is the statement `export const meta = {...}`.
+type declaration struct {
+	export  int            // the offset of the word export
+	line    int            // where it starts
+	literal string         // holds no code, only values
+	lines   map[string]int // of each top-level key
+}
+
+type scanError struct {
+	line    int
+	message string
+}
+
+// A scanner walks the tokens of a script, past white space and comments.
+type scanner struct {
+	lexer *js.Lexer
+	kind  js.TokenType
+	text  []byte
+	start int // the offset of the current token
+	line  int // and its line
+}
+
+func (s *scanner) next() {
+	skipped := []js.TokenType{js.WhitespaceToken, js.LineTerminatorToken, js.CommentToken, js.CommentLineTerminatorToken}
+	for more := true; more; more = slices.Contains(skipped, s.kind) {
+		s.start += len(s.text)
+		s.line += bytes.Count(s.text, []byte("\n"))
+		s.kind, s.text = s.lexer.Next()
+	}
+}
+
+// accept moves past the current token if it is of the given kind.
+func (s *scanner) accept(kind js.TokenType) bool {
+	if s.kind != kind {
+		return false
+	}
+	s.next()
+	return true
+}
+
+func (s *scanner) fail(message string) *scanError {
+	return &scanError{s.line, message}
+}
+
+// scanMeta finds the declaration that a script must start with.
+func scanMeta(source string) (declaration, *scanError) {
+	s := scanner{lexer: js.NewLexer(parse.NewInputString(source)), line: 1}
+	s.next()
+	d := declaration{export: s.start, line: s.line, lines: map[string]int{}}
+	for _, word := range []string{"export", "const", "meta", "="} {
+		if string(s.text) != word {
+			return d, s.fail(`a workflow starts with its meta; make the first statement: export const meta = { name: "...", description: "..." }`)
+		}
+		s.next()
+	}
+	if s.kind != js.OpenBraceToken {
+		return d, s.fail("meta is read without running the script; write it as an object literal: { name: ..., description: ... }")
+	}
+	start := s.start
+	if err := s.value(0, d.lines); err != nil {
+		return d, err
+	}
+	d.literal = source[start:s.start]
+	return d, nil
+}
+
+const notLiteral = "meta is read without running the script, so it holds only strings, numbers, booleans, null, arrays and objects"
+
+// value moves past one literal. If that is an object, it notes in lines, unless
+// that is nil, where each key stands.
+func (s *scanner) value(depth int, lines map[string]int) *scanError {
+	if depth > call.MaxNesting {
+		return s.fail("meta is nested too deeply; flatten it")
+	}
+	switch {
+	case s.accept(js.OpenBraceToken):
+		return s.members(js.CloseBraceToken, func() *scanError { return s.property(depth, lines) })
+	case s.accept(js.OpenBracketToken):
+		return s.members(js.CloseBracketToken, func() *scanError { return s.value(depth+1, nil) })
+	case s.accept(js.StringToken), s.accept(js.TemplateToken), s.accept(js.TrueToken), s.accept(js.FalseToken), s.accept(js.NullToken):
+		return nil
+	}
+	s.accept(js.SubToken)
+	if !js.IsNumeric(s.kind) {
+		return s.fail(notLiteral + "; write the value out, with text in quotes")
+	}
+	s.next()
+	return nil
+}
+
+func (s *scanner) members(end js.TokenType, member func() *scanError) *scanError {
+	for !s.accept(end) {
+		if err := member(); err != nil {
+			return err
+		}
+		if s.kind != end && !s.accept(js.CommaToken) {
+			return s.fail("a comma or " + end.String() + " belongs before this; " + notLiteral)
+		}
+	}
+	return nil
+}
+
+func (s *scanner) property(depth int, lines map[string]int) *scanError {
+	if !js.IsIdentifierName(s.kind) && s.kind != js.StringToken && !js.IsNumeric(s.kind) {
+		return s.fail("a key or } belongs here; " + notLiteral)
+	}
+	if lines != nil {
+		lines[strings.Trim(string(s.text), `"'`)] = s.line
+	}
+	s.next()
+	if !s.accept(js.ColonToken) {
+		return s.fail("a colon and a value belong after the key; " + notLiteral)
+	}
+	return s.value(depth+1, nil)
+}

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/textfile"
+)
+
+// LoadWorkflows compiles the scripts that a resolved config names. The error, if
+// any, is [configs.Problems], and the tools that have a name are returned with it.
+func LoadWorkflows(cfg *configs.Config) ([]*Tool, error) {
+	var problems configs.Problems
+	var files []string
+	for i, path := range cfg.Workflows {
+		found, err := scriptFiles(path)
+		if err != nil {
+			problems = append(problems, cfg.Problem("workflows."+strconv.Itoa(i), err.Error()+"; name a folder or file, relative to this one"))
+		}
+		files = append(files, found...)
+	}
+	slices.Sort(files)
+
+	var tools []*Tool
+	for _, file := range slices.Compact(files) {
+		source, err := textfile.Read(file, script.MaxSize)
+		if err != nil {
+			problems = append(problems, configs.Problem{File: file, Message: err.Error()})
+			continue
+		}
+		t, err := newWorkflow(file, string(source))
+		if found, ok := errors.AsType[configs.Problems](err); ok {
+			problems = append(problems, found...)
+		}
+		if t != nil {
+			tools = append(tools, t)
+		}
+	}
+	return tools, problems.Err()
+}
+
+// scriptFiles returns path if it is a file, or else the scripts in and below it.
+// It passes over what editors and package managers leave there, and over tests.
+func scriptFiles(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if !info.IsDir() {
+		return []string{path}, nil
+	}
+	var files []string
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		ext := strings.ToLower(filepath.Ext(name))
+		hidden := strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"
+		switch {
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case !hidden && !entry.IsDir() && (ext == ".js" || ext == ".mjs") && !strings.HasSuffix(name, ".test"+ext):
+			files = append(files, filepath.Join(path, name))
+		}
+		return nil
+	})
+	return files, err
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/store"
+)
+
+// The programs that are not scripts, as they are stored. A script's program is
+// the hash of its text.
+const (
+	programFunc   = "func"
+	programCancel = "cancel"
+)
+
+// A Func is a Go function offered as a tool.
+type Func struct {
+	call.Tool
+	Run call.Func
+
+	// Repeatable says that an attempt that was cut off may be made again, because
+	// Run deduplicates by the request's Key or does no harm twice. ReadOnly
+	// implies it. Otherwise the run pauses, and an operator says what happened.
+	Repeatable bool
+
+	// KeyRetention is how long the business key is kept after a run ends. Zero
+	// is for ever.
+	KeyRetention time.Duration
+}
+
+// A Tool is a workflow or a [Func], checked and ready to run.
+type Tool struct {
+	call.Tool
+
+	// File and Line are where a workflow is declared.
+	File string
+	Line int
+
+	program       string
+	input, output *schema
+	keyRetention  time.Duration
+
+	fn         call.Func
+	repeatable bool
+
+	script *script.Script
+	source string
+}
+
+// NewFunc returns the tool for f. The error, if any, is [configs.Problems].
+func NewFunc(f Func) (*Tool, error) {
+	t := &Tool{Tool: f.Tool, program: programFunc, keyRetention: f.KeyRetention, fn: f.Run, repeatable: f.Repeatable || f.ReadOnly}
+	t.Route = nil
+	var problems configs.Problems
+	report := func(_, message string) {
+		problems = append(problems, configs.Problem{Message: fmt.Sprintf("the Go function %q: %s", f.Address, message)})
+	}
+	if f.Run == nil {
+		report("", "Run is nil; set it to the function")
+	}
+	t.check(report)
+	return t, problems.Err()
+}
+
+// newWorkflow returns the tool for a script. If the script has a name, the tool is
+// returned even with an error, which is [configs.Problems].
+func newWorkflow(file, source string) (*Tool, error) {
+	s, err := script.Compile(file, source)
+	problems, _ := errors.AsType[configs.Problems](err)
+	if s == nil || s.Meta.Name == "" {
+		return nil, err
+	}
+	// A run's errors reach its caller, who has no business with the node's folders.
+	s.File = filepath.Base(file)
+	hash, m := sha256.Sum256([]byte(s.File+"\x00"+source)), s.Meta
+	t := &Tool{
+		Tool: call.Tool{
+			Address: m.Name, Description: m.Description, Version: m.Version,
+			InputSchema: m.Input, OutputSchema: m.Output, Key: m.Key,
+		},
+		File: file, Line: m.Line("name"),
+		program: hex.EncodeToString(hash[:]), keyRetention: m.KeyRetention, script: s, source: source,
+	}
+	t.check(func(key, message string) {
+		problems = append(problems, configs.Problem{File: file, Line: m.Line(key), Message: "meta." + key + ": " + message})
+	})
+	return t, problems.Err()
+}
+
+// check compiles the tool's schemas and reports what is wrong with it, under the
+// keys of a script's meta.
+func (t *Tool) check(report func(key, message string)) {
+	switch err := address.Check(t.Address); {
+	case err != nil:
+		report("name", err.Error()+"; choose another name")
+	case strings.Contains(t.Address, "/"):
+		report("name", "a / in an address leads to another node; use - instead")
+	case t.Address == address.Reserved:
+		report("name", "this name is kept for the operator's tools; choose another")
+	}
+	var err error
+	if t.input, err = compileSchema(t.InputSchema); err != nil {
+		report("input", err.Error())
+	}
+	if t.output, err = compileSchema(t.OutputSchema); err != nil {
+		report("output", err.Error())
+	}
+	if slices.Contains(t.Key, "") {
+		report("key", "has an empty name; list the names of args")
+	}
+	if t.keyRetention != 0 && len(t.Key) == 0 {
+		report("keyRetention", "applies to a business key; add key, or remove it")
+	}
+}
+
+// pinScripts stores the text of each script, for the runs that will outlive it.
+func (e *Engine) pinScripts(tx *store.Tx) error {
+	for _, t := range e.tools {
+		if t.script == nil {
+			continue
+		}
+		if _, err := tx.Exec(`INSERT INTO scripts (hash, file, source) VALUES (?, ?, ?) ON CONFLICT DO NOTHING`,
+			t.program, t.script.File, t.source); err != nil {
+			return err
+		}
+		e.pinned.Store(t.program, t)
+	}
+	return nil
+}
+
+// toolOf returns the tool that a stored run is pinned to. A run of a Go function
+// that this program lacks gets a tool with no function.
+func (e *Engine) toolOf(program, addr string) (*Tool, error) {
+	if program == programFunc || program == programCancel {
+		if t, ok := e.tools[addr]; ok && t.program == program {
+			return t, nil
+		}
+		return &Tool{Tool: call.Tool{Address: addr}, program: program}, nil
+	}
+	if t, ok := e.pinned.Load(program); ok {
+		return t.(*Tool), nil
+	}
+	var file, source string
+	if err := e.cfg.Store.Read().Query(`SELECT file, source FROM scripts WHERE hash = ?`, program).Scan(&file, &source); err != nil {
+		return nil, fmt.Errorf("read script %s: %w", program, err)
+	}
+	t, err := newWorkflow(file, source)
+	if err != nil {
+		return nil, fmt.Errorf("compile script %s: %w", program, err)
+	}
+	e.pinned.Store(program, t)
+	return t, nil
+}

@@ -1,0 +1,178 @@
+package engine
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/wait"
+)
+
+// firstCursor is where a run starts, so that the zero cursor is always behind.
+const firstCursor call.Cursor = 1
+
+// maxWatch is how long Watch waits for news. It is shorter than the patience of
+// proxies and peers, so those who pass a watch on need no timer of their own.
+const maxWatch = 20 * time.Second
+
+// Watch implements [call.Service].
+func (e *Engine) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (run call.Run, err error) {
+	changed, leave := e.watchers.enter(ref.ID)
+	defer leave()
+	patience, cancel := context.WithTimeout(ctx, maxWatch)
+	defer cancel()
+	if cut := changed.Until(patience, func() bool {
+		run, err = e.view(ref, after)
+		return err != nil || run.Cursor > after || run.Status.Ended()
+	}); cut != nil && ctx.Err() != nil {
+		return call.Run{}, ctx.Err()
+	}
+	return run, err
+}
+
+// A standing is what a caller is to a run.
+type standing int
+
+const (
+	owner    standing = iota // it started the run, or is an operator
+	joiner                   // it joined by business key, and may only watch
+	detached                 // it joined, and has cancelled since
+)
+
+// A row is a run as it is stored.
+type row struct {
+	call.Run
+	tenant, caller string
+}
+
+const rowColumns = `id, tool, tenant, caller, thread, created_at, updated_at, status, cursor, effects, waiting, error`
+
+// scanRow reads rowColumns, and any further columns into more.
+func scanRow(from store.Row, more ...any) (row, error) {
+	var r row
+	var created, updated int64
+	var w waiting
+	err := from.Scan(append([]any{
+		&r.ID, &r.Tool, &r.tenant, &r.caller, &r.ThreadID, &created, &updated,
+		&r.Status, &r.Cursor, &r.Effects, store.JSON(&w), store.JSON(&r.Error),
+	}, more...)...)
+	r.CreatedAt, r.UpdatedAt, r.Pending, r.Awaits = fromMillis(created), fromMillis(updated), w.Pending, w.Awaits
+	return r, err
+}
+
+// find returns a run as the caller of ref sees it, without its events. The error
+// is NOT_FOUND if the caller has no standing.
+func find(db *store.Reader, ref call.Ref) (call.Run, standing, error) {
+	var result []byte
+	r, err := scanRow(db.Query(`SELECT `+rowColumns+`, result FROM runs WHERE id = ?`, ref.ID), &result)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = call.NoRun(ref.ID)
+	}
+	if err != nil {
+		return call.Run{}, 0, err
+	}
+	r.Result = result
+	return r.seenBy(db, ref.Caller)
+}
+
+func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, error) {
+	run := r.Run
+	if run.Status == call.Paused {
+		// An answer is stored a moment before the run's owner acts on it.
+		answered, err := store.Collect(db.Query(`SELECT pause FROM answers WHERE run_id = ?`, run.ID), store.Column[string])
+		if err != nil {
+			return call.Run{}, 0, err
+		}
+		run.Pending = slices.DeleteFunc(run.Pending, func(p call.Pause) bool { return slices.Contains(answered, p.ID) })
+		if len(run.Pending) == 0 {
+			run.Status = call.Running
+		}
+	}
+
+	switch {
+	case caller.Operator, r.tenant == caller.Tenant && r.caller == caller.String():
+		return run, owner, nil
+	case r.tenant != caller.Tenant:
+		return call.Run{}, 0, call.NoRun(run.ID)
+	}
+	var left bool
+	err := db.Query(`SELECT thread, detached FROM joins WHERE run_id = ? AND caller = ? ORDER BY detached`,
+		run.ID, caller.String()).Scan(&run.ThreadID, &left)
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return call.Run{}, 0, call.NoRun(run.ID)
+	case err != nil:
+		return call.Run{}, 0, err
+	case left:
+		run.Status, run.Result, run.Pending, run.Awaits, run.Effects = call.Aborted, nil, nil, nil, true
+		run.Error = call.Errorf(call.WorkflowAborted, "you have stopped watching this run; another caller started it, so it was not cancelled")
+		return run, detached, nil
+	}
+	return run, joiner, nil
+}
+
+// view returns a run as the caller of ref sees it, with its events after a cursor.
+func (e *Engine) view(ref call.Ref, after call.Cursor) (call.Run, error) {
+	db := e.cfg.Store.Read()
+	run, _, err := find(db, ref)
+	if err == nil && run.Cursor > max(after, firstCursor) {
+		run.Events, err = readEvents(db, run.ID, max(after, run.Cursor-eventsPerWatch), run.Cursor)
+	}
+	if err != nil {
+		return call.Run{}, e.readError(err)
+	}
+	return run, nil
+}
+
+// readError returns the refusal that ended a read, or else reports the store.
+func (e *Engine) readError(err error) *call.Error {
+	if refusal, ok := errors.AsType[*call.Error](err); ok {
+		return refusal
+	}
+	return e.storeDown(err)
+}
+
+// watchers holds a signal for each run that someone is watching.
+type watchers struct {
+	mu   sync.Mutex
+	runs map[string]*watched
+}
+
+type watched struct {
+	changed wait.Signal
+	count   int
+}
+
+func (ws *watchers) enter(id string) (changed *wait.Signal, leave func()) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if ws.runs == nil {
+		ws.runs = map[string]*watched{}
+	}
+	w := ws.runs[id]
+	if w == nil {
+		w = new(watched)
+		ws.runs[id] = w
+	}
+	w.count++
+	return &w.changed, func() {
+		ws.mu.Lock()
+		defer ws.mu.Unlock()
+		if w.count--; w.count == 0 {
+			delete(ws.runs, id)
+		}
+	}
+}
+
+func (ws *watchers) notify(id string) {
+	ws.mu.Lock()
+	defer ws.mu.Unlock()
+	if w := ws.runs[id]; w != nil {
+		w.changed.Notify()
+	}
+}
