@@ -1,0 +1,182 @@
+// Package peers connects a node to other nodes, in both directions: each peer is a
+// [call.Service], and what peers ask of this node is handed to one. All that
+// travels is a signed and sealed envelope over NATS, which need not be trusted and
+// may lose anything. docs/wire.md describes the protocol.
+package peers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/envelope"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/wait"
+	"github.com/meshd/meshd/peers/internal/hub"
+)
+
+// Config is what a [Bus] stands on. All fields are required.
+type Config struct {
+	Node     *configs.Config // resolved
+	Identity *envelope.Identity
+	Store    *store.Store
+	Logger   *slog.Logger
+
+	// Clock dates envelopes and first tries. Waits for the network are in real time.
+	Clock clockwork.Clock
+
+	// Inbound takes what peers ask. The peer is the first of each caller's Via.
+	Inbound call.Service
+	// Offer returns the tools that a peer may call.
+	Offer func(peer string) []call.Tool
+	// ToolsChanged is called when a peer's [Peer.Tools] have changed.
+	ToolsChanged func()
+	// Wake takes a peer's notice that there is news for a run. It must not block.
+	Wake func(id string)
+}
+
+// A Bus is a node's connection to its peers.
+type Bus struct {
+	cfg   Config
+	ring  *envelope.Keyring
+	peers map[string]*Peer
+	hub   *server.Server // nil unless this node is one
+	dial  nats.Options
+
+	conn atomic.Pointer[nats.Conn]
+	// A session is one connection to the bus, and nil between two. A request must
+	// name it, so nothing sent to an earlier one can be replayed to this one.
+	session  atomic.Pointer[string]
+	announce chan struct{} // asks Run to announce the node now
+	refusals refusals
+	replays  replayGuard
+	handlers sync.WaitGroup
+	requests atomic.Int64 // counts the watches and starts that this node has taken
+}
+
+// New returns a bus that is not connected yet. If the node is a hub, that is
+// listening on return, and stays up until [Bus.Close].
+func New(cfg Config) (*Bus, error) {
+	b := &Bus{cfg: cfg, peers: map[string]*Peer{}, announce: make(chan struct{}, 1)}
+	b.refusals.logger = cfg.Logger
+	keys := map[string][]envelope.PublicKey{}
+	for name, peer := range cfg.Node.Peers {
+		for _, text := range peer.Keys {
+			key, err := envelope.ParsePublicKey(text)
+			if err != nil {
+				return nil, fmt.Errorf("a key of the peer %s: %w", name, err)
+			}
+			keys[name] = append(keys[name], key)
+		}
+		b.peers[name] = newPeer(b, name)
+	}
+	b.ring = envelope.NewKeyring(cfg.Node.Name, cfg.Identity, keys)
+	if err := b.loadTools(); err != nil {
+		return nil, fmt.Errorf("read what the peers last offered: %w", err)
+	}
+
+	var err error
+	if b.dial, err = b.dialOptions(); err != nil {
+		return nil, fmt.Errorf("mesh.creds or mesh.tls: %w", err)
+	}
+	if listen := cfg.Node.Mesh.Listen; listen != "" {
+		keys[cfg.Node.Name] = []envelope.PublicKey{cfg.Identity.Public()}
+		if b.hub, err = hub.Start(hub.Config{Listen: listen, Nodes: keys, Logger: cfg.Logger, Refused: b.refusals.add}); err != nil {
+			return nil, fmt.Errorf("start the hub: %w; free the port, or change mesh.listen", err)
+		}
+		b.dial.InProcessServer = b.hub
+	}
+	return b, nil
+}
+
+// Peer returns the peer of that name, or nil.
+func (b *Bus) Peer(name string) *Peer { return b.peers[name] }
+
+// HubURL returns what peers dial to reach this node's hub, or "" if it has none.
+func (b *Bus) HubURL() string {
+	if b.hub == nil {
+		return ""
+	}
+	return "nats://" + b.hub.Addr().String()
+}
+
+// Run keeps the node on the bus until ctx ends, and then waits for the requests
+// that it is handling.
+func (b *Bus) Run(ctx context.Context) {
+	if b.hub == nil && len(b.cfg.Node.Mesh.Connect) == 0 {
+		return
+	}
+	// The library reconnects by itself, but gives up after some errors of a server.
+	for ctx.Err() == nil {
+		if err := b.stayConnected(ctx); err != nil && ctx.Err() == nil {
+			b.refusals.setBusError(err)
+			_ = wait.For(ctx, clockwork.NewRealClock(), time.Second) // the loop sees ctx
+		}
+	}
+}
+
+func (b *Bus) stayConnected(ctx context.Context) error {
+	closed, dial := make(chan struct{}), b.dial
+	dial.ClosedCB = func(*nats.Conn) { close(closed) }
+	conn, err := dial.Connect()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		conn.Close()
+		<-closed
+	}()
+	b.conn.Store(conn)
+
+	inbox, err := conn.SubscribeSync(hub.Subject("*", b.cfg.Node.Name))
+	if err != nil {
+		return err
+	}
+	if err := inbox.SetPendingLimits(-1, maxHeld); err != nil {
+		return err
+	}
+	serving, stop := context.WithCancel(ctx)
+	b.handlers.Go(func() { b.receiveAll(serving, inbox) })
+	err = b.keepAnnouncing(ctx, closed)
+	stop()
+	b.handlers.Wait()
+	b.sayGoodbye()
+	return errors.Join(err, conn.FlushTimeout(flushOnLeaving))
+}
+
+const (
+	// flushOnLeaving bounds the wait for last replies to reach the server.
+	flushOnLeaving = 500 * time.Millisecond
+	// quietFor is how long after a reply its follow-up may still be on its way.
+	quietFor = 300 * time.Millisecond
+)
+
+// Drain waits for a lull in the peers' requests, so that peers that were following
+// a run have its outcome before the node leaves.
+func (b *Bus) Drain(ctx context.Context) error {
+	for seen := int64(0); b.requests.Load() != seen; {
+		seen = b.requests.Load()
+		if err := wait.For(ctx, clockwork.NewRealClock(), quietFor); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close stops the hub, if there is one. Run must have returned.
+func (b *Bus) Close() {
+	if b.hub != nil {
+		b.hub.Shutdown()
+		b.hub.WaitForShutdown()
+	}
+}

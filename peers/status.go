@@ -1,0 +1,133 @@
+package peers
+
+import (
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/meshd/meshd/internal/address"
+)
+
+const (
+	// Anyone on the bus can claim a name, so only this many refusals are kept.
+	maxRefusals = 256
+	// refusalAge is how long a refusal is shown, and how often one name's is logged.
+	refusalAge = time.Minute
+)
+
+// A Status says how the bus, or a node on it, stands.
+type Status struct {
+	Name   string `json:"name,omitempty"`
+	State  string `json:"state,omitempty"` // up, down or refused
+	Reason string `json:"reason,omitempty"`
+}
+
+// Status returns the state of the connection to the bus, which is the zero Status
+// if none is configured, and that of each peer and each node that was lately refused.
+func (b *Bus) Status() (bus Status, nodes []Status) {
+	refused, busErr := b.refusals.current(time.Now())
+	switch {
+	case b.session.Load() != nil:
+		bus = Status{State: "up"}
+	case b.hub != nil || len(b.cfg.Node.Mesh.Connect) > 0:
+		bus = Status{State: "down", Reason: busErr}
+	}
+
+	names := slices.AppendSeq(slices.Collect(maps.Keys(b.peers)), maps.Keys(refused))
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		var l link
+		if p := b.peers[name]; p != nil {
+			l = p.currentLink()
+		}
+		s := Status{Name: name, State: "down"}
+		switch {
+		case l.mutual:
+			s.State = "up"
+		case refused[name] != "":
+			s.State, s.Reason = "refused", refused[name]
+		case l.session != "":
+			s.Reason = "it is heard but does not accept this node; `meshd describe --live` there says why"
+		case bus.State != "up":
+			s.Reason = "this node is not on the bus"
+		default:
+			s.Reason = "it is not heard; check that it runs, is on the same bus and lists this node"
+		}
+		nodes = append(nodes, s)
+	}
+	return bus, nodes
+}
+
+// refusals records why messages and connections were turned away.
+type refusals struct {
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	byName map[string]refusal
+	busErr string
+}
+
+type refusal struct {
+	reason       string
+	at, loggedAt time.Time
+}
+
+// add records a refusal under the name that the sender claimed.
+func (r *refusals) add(name string, why error) {
+	if address.CheckName(name) != nil {
+		name = "(unnamed)"
+	}
+	now := time.Now()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	entry, known := r.byName[name]
+	if !known {
+		maps.DeleteFunc(r.byName, func(_ string, old refusal) bool { return now.Sub(old.at) > refusalAge })
+		if len(r.byName) >= maxRefusals {
+			return
+		}
+	}
+	entry.reason, entry.at = why.Error(), now
+	if now.Sub(entry.loggedAt) > refusalAge {
+		entry.loggedAt = now
+		r.logger.Warn("a node is refused", "peer", name, "why", entry.reason)
+	}
+	if r.byName == nil {
+		r.byName = map[string]refusal{}
+	}
+	r.byName[name] = entry
+}
+
+// setBusError records what is wrong with the connection, and logs it if it is new.
+func (r *refusals) setBusError(err error) {
+	var reason string
+	switch {
+	case errors.Is(err, nats.ErrAuthorization):
+		reason = "the bus refuses this node; a hub must list its name, with what `meshd key` prints here, under peers"
+	case err != nil:
+		reason = err.Error()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if reason != "" && reason != r.busErr {
+		r.logger.Warn("trouble with the bus; the node keeps trying", "why", reason)
+	}
+	r.busErr = reason
+}
+
+func (r *refusals) current(now time.Time) (reasons map[string]string, busErr string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	reasons = map[string]string{}
+	for name, entry := range r.byName {
+		if now.Sub(entry.at) <= refusalAge {
+			reasons[name] = entry.reason
+		}
+	}
+	return reasons, r.busErr
+}

@@ -1,0 +1,63 @@
+package peers
+
+import (
+	"encoding/json"
+
+	"github.com/meshd/meshd/call"
+)
+
+// These are the bodies of envelopes. A reader ignores names that it does not know,
+// so a later release can add some.
+
+type verb string
+
+const (
+	verbStart  verb = "start"
+	verbWatch  verb = "watch"
+	verbAnswer verb = "answer"
+	verbCancel verb = "cancel"
+	verbList   verb = "list"
+)
+
+// A request is the body of an envelope.Request.
+type request struct {
+	// ID stays the same when the request is sent again in a new envelope, and is
+	// the Ref of the reply.
+	ID   string `json:"id"`
+	Verb verb   `json:"verb"`
+
+	Call   *call.Request   `json:"call,omitempty"`
+	Run    *call.Ref       `json:"run,omitempty"`
+	After  call.Cursor     `json:"after,omitempty"`
+	Pause  string          `json:"pause,omitempty"`
+	Answer json.RawMessage `json:"answer,omitempty"`
+	Query  *call.Query     `json:"query,omitempty"`
+}
+
+// A reply is the body of an envelope.Reply.
+type reply struct {
+	Run     *call.Run `json:"run,omitempty"`
+	Effects bool      `json:"effects,omitempty"`
+	Awaits  []string  `json:"awaits,omitempty"`
+
+	Page *call.Page `json:"page,omitempty"`
+
+	Refusal *call.Error `json:"refusal,omitempty"`
+	Reach   call.Reach  `json:"reach,omitempty"`
+}
+
+// An announcement is the body of an envelope.Announce. Each peer gets its own.
+type announcement struct {
+	Session string `json:"session"` // empty when the node is leaving
+	At      int64  `json:"at"`      // orders a node's announcements; Unix microseconds
+	Heard   string `json:"heard"`   // the recipient's session, as far as the sender knows
+
+	Offer string      `json:"offer"`          // a hash of the tools that the recipient may call
+	Tools []call.Tool `json:"tools,omitzero"` // those tools, if the recipient lacks them
+	Holds string      `json:"holds"`          // the recipient's Offer whose tools the sender has
+}
+
+// A notice is the body of an envelope.Notice: there is news for these runs.
+type notice struct {
+	Runs []string `json:"runs"`
+}
