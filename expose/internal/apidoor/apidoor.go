@@ -1,0 +1,115 @@
+// Package apidoor serves the operator API: the verbs of a [call.Service] as JSON
+// over HTTP. docs/http.md lists the routes.
+package apidoor
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strconv"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/expose/internal/web"
+)
+
+// Routes returns the handlers of the API by pattern.
+func Routes(node call.Service) map[string]web.Handler {
+	d := door{node}
+	return map[string]web.Handler{
+		"POST /api/v1/runs":             respond(d.start),
+		"GET /api/v1/runs":              respond(d.list),
+		"GET /api/v1/runs/{id}":         respond(d.watch),
+		"POST /api/v1/runs/{id}/answer": respond(d.answer),
+		"POST /api/v1/runs/{id}/cancel": respond(d.cancel),
+	}
+}
+
+type door struct{ node call.Service }
+
+func respond[T any](verb func(web.Request) (T, error)) web.Handler {
+	return func(w http.ResponseWriter, r web.Request) {
+		// Only operators get past the gate, and they may act in any tenant.
+		r.Caller.Tenant = cmp.Or(r.URL.Query().Get("tenant"), r.Caller.Tenant)
+		body, err := verb(r)
+		if err != nil {
+			web.Refuse(w, call.AsError(err))
+			return
+		}
+		web.WriteJSON(w, http.StatusOK, body)
+	}
+}
+
+func decode[T any](r web.Request, body *T) error {
+	if refusal := web.Peek(r.Payload, new(struct{})); refusal != nil {
+		return refusal
+	}
+	dec := json.NewDecoder(bytes.NewReader(r.Payload))
+	dec.DisallowUnknownFields() // a mistyped "key" must not pass for none
+	if err := dec.Decode(body); err != nil {
+		return call.Errorf(call.InvalidArgs, "the request's body: %v; docs/http.md has its form", err)
+	}
+	return nil
+}
+
+// number returns a query parameter, or zero if it is absent.
+func number(r web.Request, name string) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(r.URL.Query().Get(name), "0"))
+	if err != nil || n < 0 {
+		return 0, call.Errorf(call.InvalidArgs, "%s needs a whole number of 0 or more", name)
+	}
+	return n, nil
+}
+
+func ref(r web.Request) call.Ref {
+	return call.Ref{ID: r.PathValue("id"), Caller: r.Caller}
+}
+
+func (d door) start(r web.Request) (call.Run, error) {
+	var body struct {
+		Tool    string          `json:"tool"`
+		Args    json.RawMessage `json:"args"`
+		Key     string          `json:"key"`
+		Context call.Context    `json:"context"`
+	}
+	if err := decode(r, &body); err != nil {
+		return call.Run{}, err
+	}
+	return d.node.Start(r.Context(), call.Request{
+		Tool: body.Tool, Args: body.Args, Key: cmp.Or(body.Key, r.Header.Get("Idempotency-Key")), Caller: r.Caller, Context: body.Context,
+	})
+}
+
+func (d door) watch(r web.Request) (call.Run, error) {
+	after, err := number(r, "after")
+	if err != nil {
+		return call.Run{}, err
+	}
+	return d.node.Watch(r.Context(), ref(r), call.Cursor(after))
+}
+
+func (d door) answer(r web.Request) (struct{}, error) {
+	var body struct {
+		Pause  string          `json:"pause"`
+		Answer json.RawMessage `json:"answer"`
+	}
+	if err := decode(r, &body); err != nil {
+		return struct{}{}, err
+	}
+	return struct{}{}, d.node.Answer(r.Context(), ref(r), body.Pause, body.Answer)
+}
+
+func (d door) cancel(r web.Request) (struct{}, error) {
+	return struct{}{}, d.node.Cancel(r.Context(), ref(r))
+}
+
+func (d door) list(r web.Request) (call.Page, error) {
+	limit, err := number(r, "limit")
+	if err != nil {
+		return call.Page{}, err
+	}
+	q := r.URL.Query()
+	return d.node.List(r.Context(), call.Query{
+		Caller: r.Caller, Tools: q["tool"], Status: call.Status(q.Get("status")), ThreadID: q.Get("thread"), Before: q.Get("before"), Limit: limit,
+	})
+}

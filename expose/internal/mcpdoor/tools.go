@@ -1,0 +1,65 @@
+package mcpdoor
+
+import (
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/expose/internal/web"
+)
+
+// anyTool takes every call, so that a name that is unknown gets the same answer as
+// one that is not granted, and as on the other doors. No host sees it, and no tool
+// can have its name.
+const anyTool = "*"
+
+// A table is the door's tools at one moment.
+type table struct {
+	source []call.Tool
+	byName map[string]entry
+}
+
+type entry struct {
+	address     string
+	wrappedArgs bool
+}
+
+// Refresh takes in the gate's tools, and tells the hosts if they have changed.
+func (d *Door) Refresh() {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	t := &table{source: d.gate.Tools(), byName: map[string]entry{}}
+	if old := d.tools.Load(); old != nil && reflect.DeepEqual(old.source, t.source) {
+		return
+	}
+	served := []server.ServerTool{{Tool: mcp.NewTool(anyTool), Handler: d.call}}
+	names := Names(t.source)
+	for _, source := range t.source {
+		tool, wrapped := describe(source, names[source.Address])
+		// The library would panic on such a tool.
+		if err := mcp.ValidateParamHeaderAnnotations(&tool); err != nil {
+			d.logger.Warn("a tool is left out of MCP", "tool", source.Address, "why", err)
+			continue
+		}
+		t.byName[tool.Name] = entry{source.Address, wrapped}
+		served = append(served, server.ServerTool{Tool: tool, Handler: d.call})
+	}
+	d.tools.Store(t)
+	d.server.SetTools(served...)
+}
+
+func (d *Door) filterTools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
+	caller, tools := web.From[exchange](ctx).caller, d.tools.Load()
+	result.Tools = slices.DeleteFunc(slices.Clone(result.Tools), func(t mcp.Tool) bool {
+		e, ok := tools.byName[t.Name]
+		return !ok || !d.gate.Allows(caller, e.address)
+	})
+}
+
+func (d *Door) routeCall(ctx context.Context, _ any, req *mcp.CallToolRequest) {
+	web.From[exchange](ctx).name, req.Params.Name = req.Params.Name, anyTool
+}

@@ -1,0 +1,128 @@
+// Package expose holds a node's HTTP doors: MCP, A2A and the operator API. It finds
+// out who a caller is and translates their protocol; what they may do is up to the
+// [Gate] behind each door.
+package expose
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/expose/internal/a2adoor"
+	"github.com/meshd/meshd/expose/internal/apidoor"
+	"github.com/meshd/meshd/expose/internal/mcpdoor"
+	"github.com/meshd/meshd/expose/internal/web"
+)
+
+// A Gate is the node as one door sees it: a [call.Service] that also lists the
+// door's tools and says who may use which.
+type Gate = web.Gate
+
+// MCPNames returns the name under which the MCP door serves each of its tools, by
+// address.
+func MCPNames(tools []call.Tool) map[string]string { return mcpdoor.Names(tools) }
+
+// Config is what a [Server] stands on. All fields are required.
+type Config struct {
+	Node          *configs.Config // resolved
+	Logger        *slog.Logger
+	OperatorToken string
+
+	MCP, A2A Gate
+	API      call.Service
+
+	// Ready reports whether the node takes calls.
+	Ready func() bool
+}
+
+// A Server serves a node's doors on one port.
+type Server struct {
+	listener net.Listener
+	http     *http.Server
+	mcp      *mcpdoor.Door
+	cutShort context.CancelFunc // ends the wait of every request
+}
+
+// Listen opens the node's port. Requests wait there until [Server.Serve].
+func Listen(ctx context.Context, cfg Config) (*Server, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cfg.Node.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%w; free the port, or change listen", err)
+	}
+	s := &Server{listener: listener, mcp: mcpdoor.New(cfg.Node, cfg.MCP, cfg.Logger)}
+	g, agents := newGuard(cfg), a2adoor.New(cfg.Node, cfg.A2A, cfg.Logger)
+
+	mux := http.NewServeMux()
+	mux.Handle("/mcp", g.admit(anyClient, web.RefuseRPC, s.mcp.Serve))
+	mux.Handle("POST /a2a", g.admit(anyClient, web.RefuseRPC, agents.Serve))
+	mux.Handle("POST /a2a/{address...}", g.admit(anyClient, web.RefuseRPC, agents.Serve))
+	mux.Handle("GET /a2a/{address...}", g.admit(anyClient, web.Refuse, agents.ServeCard))
+	mux.Handle("GET /.well-known/agent-card.json", g.admit(anyone, web.Refuse, agents.ServeCard))
+	for pattern, handler := range apidoor.Routes(cfg.API) {
+		mux.Handle(pattern, g.admit(tokenHolder, web.Refuse, handler))
+	}
+	// Probes name a node by any address, and these say nothing worth guarding.
+	mux.Handle("GET /healthz", probe(func() bool { return true }))
+	mux.Handle("GET /readyz", probe(cfg.Ready))
+
+	var base context.Context
+	base, s.cutShort = context.WithCancel(context.WithoutCancel(ctx))
+	s.http = &http.Server{
+		Handler:           mux,
+		BaseContext:       func(net.Listener) context.Context { return base },
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelWarn),
+	}
+	return s, nil
+}
+
+func probe(ok func() bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		status, text := http.StatusOK, "ok"
+		if !ok() {
+			status, text = http.StatusServiceUnavailable, "stopping"
+		}
+		web.WriteJSON(w, status, map[string]string{"status": text})
+	}
+}
+
+// URL returns where a program on this machine finds the server.
+func (s *Server) URL() string {
+	addr := *s.listener.Addr().(*net.TCPAddr)
+	if addr.IP.IsUnspecified() {
+		addr.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + addr.String()
+}
+
+// Serve serves until [Server.Shutdown].
+func (s *Server) Serve() error {
+	if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// ToolsChanged makes the doors look at their gates' tools again.
+func (s *Server) ToolsChanged() { s.mcp.Refresh() }
+
+// Shutdown closes the port and lets open requests finish until ctx ends. Those that
+// are still waiting then are told so, and have until lastWords ends to hear it.
+func (s *Server) Shutdown(ctx, lastWords context.Context) {
+	s.mcp.EndStreams()
+	defer context.AfterFunc(ctx, s.cutShort)()
+	if s.http.Shutdown(lastWords) != nil {
+		s.http.Close()
+	}
+	s.cutShort()
+	s.listener.Close() // in case Serve was never called
+	s.mcp.Close(lastWords)
+}

@@ -1,0 +1,107 @@
+// Package apiclient is the client of a node's operator API.
+package apiclient
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+// A Client is a node, as a [call.Service]. Its token says who the caller is; of a
+// [call.Caller], only the tenant counts.
+type Client struct {
+	URL, Token string
+}
+
+// Start implements [call.Service].
+func (c Client) Start(ctx context.Context, req call.Request) (call.Run, error) {
+	body, err := jsonvalue.Marshal(call.Request{Tool: req.Tool, Args: req.Args, Key: req.Key, Context: req.Context})
+	if err != nil {
+		return call.Run{}, call.Errorf(call.InvalidArgs, "the args are not JSON: %v", err)
+	}
+	return do[call.Run](ctx, c, http.MethodPost, "", as(req.Caller), body)
+}
+
+// Watch implements [call.Service].
+func (c Client) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (call.Run, error) {
+	query := as(ref.Caller)
+	query.Set("after", strconv.FormatInt(int64(after), 10))
+	return do[call.Run](ctx, c, http.MethodGet, path(ref), query, nil)
+}
+
+// Answer implements [call.Service].
+func (c Client) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
+	body, err := jsonvalue.Marshal(struct {
+		Pause  string          `json:"pause"`
+		Answer json.RawMessage `json:"answer"`
+	}{pause, answer})
+	if err != nil {
+		return call.Errorf(call.InvalidArgs, "the answer is not JSON: %v", err)
+	}
+	_, err = do[struct{}](ctx, c, http.MethodPost, path(ref)+"/answer", as(ref.Caller), body)
+	return err
+}
+
+// Cancel implements [call.Service], for a run that is named by its id.
+func (c Client) Cancel(ctx context.Context, ref call.Ref) error {
+	_, err := do[struct{}](ctx, c, http.MethodPost, path(ref)+"/cancel", as(ref.Caller), nil)
+	return err
+}
+
+// List implements [call.Service], without the query's Since.
+func (c Client) List(ctx context.Context, q call.Query) (call.Page, error) {
+	query := as(q.Caller)
+	query["tool"] = q.Tools
+	query.Set("status", string(q.Status))
+	query.Set("thread", q.ThreadID)
+	query.Set("before", q.Before)
+	query.Set("limit", strconv.Itoa(q.Limit))
+	return do[call.Page](ctx, c, http.MethodGet, "", query, nil)
+}
+
+func as(caller call.Caller) url.Values { return url.Values{"tenant": {caller.Tenant}} }
+
+func path(ref call.Ref) string { return "/" + url.PathEscape(ref.ID) }
+
+func do[T any](ctx context.Context, c Client, method, path string, query url.Values, body []byte) (result T, err error) {
+	target := strings.TrimSuffix(c.URL, "/") + "/api/v1/runs" + path + "?" + query.Encode()
+	req, err := http.NewRequestWithContext(ctx, method, target, bytes.NewReader(body))
+	if err != nil {
+		return result, call.Errorf(call.InvalidArgs, "%v", err)
+	}
+	req.Header.Set("Authorization", "Bearer "+c.Token)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := http.DefaultClient.Do(req)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && ctx.Err() == nil {
+		return result, call.Errorf(call.Unavailable, "no node answers at %s (%v); start it with `meshd serve`", c.URL, dial.Err)
+	}
+	if err != nil {
+		return result, err
+	}
+	defer resp.Body.Close()
+
+	if resp.StatusCode == http.StatusOK {
+		err := json.NewDecoder(resp.Body).Decode(&result)
+		return result, err
+	}
+	var refusal struct{ Error *call.Error }
+	if json.NewDecoder(resp.Body).Decode(&refusal) == nil && refusal.Error != nil {
+		if refusal.Error.Code == call.OutcomeUnknown {
+			refusal.Error.Reach = call.Unanswered
+		}
+		return result, refusal.Error
+	}
+	if resp.StatusCode >= http.StatusInternalServerError {
+		return result, errors.New(c.URL + " answered " + resp.Status) // as a proxy does for a node that is away
+	}
+	return result, call.Errorf(call.NotFound, "%s answered %s, as no meshd does; check the URL", c.URL, resp.Status)
+}
