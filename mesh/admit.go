@@ -1,0 +1,123 @@
+package mesh
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+const (
+	// maxNesting is how deep calls go below a run on one node.
+	maxNesting = 8
+	// maxPath bounds the bytes of a path from a peer, which is stored with the run.
+	maxPath = 512 << 10
+)
+
+// admit checks a request whose caller has been vetted, and returns it with this call
+// on its path. The checks that depend on the tool come after the look for its key,
+// and are the engine's.
+func (g gate) admit(req call.Request) (call.Request, error) {
+	if len(req.Args) == 0 {
+		req.Args = json.RawMessage("{}")
+	}
+	if string(req.Context.Attributes) == "null" {
+		req.Context.Attributes = nil
+	}
+	// No attempt at a call with such a fault can have got further than this one.
+	if fault := cmp.Or(checkForm(req), g.checkOrigin(req)); fault != nil {
+		return req, fault.WithReach(call.NeverStarted)
+	}
+	if t := req.Context.Tenant; t != "" && t != req.Caller.Tenant {
+		return req, call.Errorf(call.Forbidden, "this caller belongs to the tenant %s, not %.100q; leave tenant out of the context", req.Caller.Tenant, t)
+	}
+
+	req, refusal := g.node.extendPath(req)
+	switch {
+	case refusal != nil:
+		return req, refusal
+	case !g.Allows(req.Caller, req.Tool):
+		return req, call.NoTool(req.Tool)
+	}
+	return req, nil
+}
+
+func checkForm(req call.Request) *call.Error {
+	c := req.Context
+	switch {
+	case address.Check(req.Tool) != nil:
+		return call.NoTool(req.Tool)
+	case len(req.Key) > call.MaxKey:
+		return call.Errorf(call.TooLarge, "the key has %d bytes, over the limit of %d; send a hash of it", len(req.Key), call.MaxKey)
+	case len(c.ThreadID)+len(c.OwnerID)+len(c.Tenant)+len(c.Attributes) > call.MaxContext:
+		return call.Errorf(call.TooLarge, "the context is over the limit of %d bytes; pass data in the args", call.MaxContext)
+	case !utf8.ValidString(req.Key):
+		// JSON would make two such keys one on their way to a peer.
+		return call.Errorf(call.InvalidArgs, "the key is not UTF-8; encode it as hex")
+	case c.Attributes == nil:
+	case !jsonvalue.IsObject(c.Attributes):
+		return call.Errorf(call.InvalidArgs, "the context's attributes need to be an object")
+	default:
+		if fault := jsonvalue.Check("the context's attributes", c.Attributes, call.MaxContext); fault != nil {
+			return fault
+		}
+	}
+	return jsonvalue.Check("the args", req.Args, call.MaxArgs)
+}
+
+// checkOrigin checks what a request says of where it comes from.
+func (g gate) checkOrigin(req call.Request) *call.Error {
+	if len(req.Path) == 0 && strings.HasPrefix(req.Key, address.OwnPrefix) {
+		return call.Errorf(call.InvalidArgs, "keys that start with %s are those of steps; choose another", address.OwnPrefix)
+	}
+	if g.door != meshDoor {
+		return nil
+	}
+	size := len(req.Parent)
+	for _, f := range req.Path {
+		size += len(`{"node":"","tool":"","args":""}`) + len(f.Node) + len(f.Tool) + len(f.Args)
+	}
+	if peer := req.Caller.Via[0]; len(req.Path) == 0 || req.Path[len(req.Path)-1].Node != peer || size > maxPath {
+		return call.Errorf(call.InvalidArgs, "%s sent a path that is too long or does not end with it", peer)
+	}
+	return nil
+}
+
+// extendPath adds a call to its own path, unless that makes a loop or goes too far.
+func (n *Node) extendPath(req call.Request) (call.Request, *call.Error) {
+	here := call.Frame{Node: n.cfg.Name, Tool: req.Tool, Args: jsonvalue.Digest(req.Args)}
+	looped := slices.Contains(req.Path, here)
+	req.Path = append(slices.Clip(req.Path), here)
+
+	hops, nested := req.Path.Hops(), 0
+	if n.peerAt(req.Tool, "/") != nil {
+		hops++ // the one that it is about to make
+	} else {
+		for i := len(req.Path) - 2; i >= 0 && req.Path[i].Node == here.Node; i-- {
+			nested++
+		}
+	}
+	carried := req.MaxHops
+	if carried < 1 || n.cfg.Mesh.MaxHops < carried {
+		req.MaxHops = n.cfg.Mesh.MaxHops
+	}
+
+	switch {
+	case looped:
+		return req, call.Errorf(call.LoopDetected, "this call, with the same args, is already on its own path: %s", req.Path).WithReach(call.NeverStarted)
+	case nested > maxNesting:
+		return req, call.Errorf(call.HopsLimitExceeded, "calls nest at most %d deep on one node: %s", maxNesting, req.Path).WithReach(call.NeverStarted)
+	case hops > req.MaxHops:
+		refusal := call.Errorf(call.HopsLimitExceeded, "this would be hop %d, and mesh.maxHops allows %d: %s", hops, req.MaxHops, req.Path)
+		if req.MaxHops == carried {
+			refusal.Reach = call.NeverStarted // this node's own limit may have been higher for an earlier attempt
+		}
+		return req, refusal
+	}
+	return req, nil
+}

@@ -1,0 +1,107 @@
+package mesh
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/internal/spelling"
+)
+
+// load resolves a config and builds its tools. The error, if any, is
+// [configs.Problems], and what could be built is returned with it.
+func load(cfg *configs.Config, funcs []Func) (*configs.Config, []*engine.Tool, error) {
+	var problems configs.Problems
+	note := func(err error) {
+		found, _ := errors.AsType[configs.Problems](err)
+		problems = append(problems, found...)
+	}
+	cfg, err := cfg.Resolve()
+	note(err)
+	tools, err := engine.LoadWorkflows(cfg)
+	note(err)
+	for _, f := range funcs {
+		t, err := engine.NewFunc(f)
+		note(err)
+		tools = append(tools, t)
+	}
+
+	// Peers and tools share one name space.
+	first := map[string]*engine.Tool{}
+	for _, t := range tools {
+		clash := configs.Problem{File: t.File, Line: t.Line}
+		if _, isPeer := cfg.Peers[t.Address]; isPeer {
+			clash.Message = fmt.Sprintf("the name %q is also that of a peer (%s); rename one of them", t.Address, cfg.Problem("peers."+t.Address, "is declared here"))
+		} else if other, taken := first[t.Address]; taken {
+			clash.Message = fmt.Sprintf("the name %q is also that of %s; rename one of them", t.Address, origin(other))
+		} else {
+			first[t.Address] = t
+			continue
+		}
+		problems = append(problems, clash)
+	}
+	return cfg, tools, problems.Err()
+}
+
+func origin(t *engine.Tool) string {
+	if t.File == "" {
+		return "a Go function"
+	}
+	return fmt.Sprintf("the workflow at %s:%d", t.File, t.Line)
+}
+
+// danglingNames reports the patterns of a config that name a tool or a peer that the
+// node does not have.
+func danglingNames(cfg *configs.Config, tools []*engine.Tool) configs.Problems {
+	lists := map[string][]string{}
+	for d, patterns := range exposed(cfg) {
+		lists["expose."+string(d)] = patterns
+	}
+	for name, p := range cfg.Peers {
+		lists["peers."+name+".allow"] = p.Allow
+	}
+	for name, c := range cfg.Clients {
+		lists["clients."+name+".allow"] = c.Allow
+	}
+	var toolNames []string
+	for _, t := range tools {
+		toolNames = append(toolNames, t.Address)
+	}
+	peerNames := slices.Sorted(maps.Keys(cfg.Peers))
+
+	var problems configs.Problems
+	for key, patterns := range lists {
+		for i, pattern := range patterns {
+			name, rest, remote := strings.Cut(strings.TrimPrefix(pattern, "!"), "/")
+			known, fix := toolNames, "there is no workflow whose meta.name is %q; %s"
+			if remote {
+				known, fix = peerNames, "there is no peer %q; %s"
+			}
+			if name == "" || strings.Contains(name, "*") || slices.Contains(known, name) || rest == "**" && slices.Contains(toolNames, name) {
+				continue
+			}
+			hint := "add it, or remove this entry"
+			if nearest, ok := spelling.Nearest(name, known); ok {
+				hint = fmt.Sprintf("did you mean %q?", nearest)
+			} else if slices.Contains(peerNames, name) {
+				hint = fmt.Sprintf("for the tools of that peer, write %q", name+"/*")
+			}
+			problems = append(problems, cfg.Problem(key+"."+strconv.Itoa(i), fmt.Sprintf(fix, name, hint)))
+		}
+	}
+	return problems
+}
+
+// Check returns all that is wrong with a config and its scripts, as
+// [configs.Problems], without opening a node. It is stricter than [Open], which only
+// warns of a name under expose or allow that stands for nothing.
+func Check(cfg *configs.Config, funcs ...Func) error {
+	cfg, tools, err := load(cfg, funcs)
+	problems, _ := errors.AsType[configs.Problems](err)
+	return append(problems, danglingNames(cfg, tools)...).Err()
+}

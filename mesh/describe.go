@@ -1,0 +1,117 @@
+package mesh
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/expose"
+	"github.com/meshd/meshd/internal/jsonvalue"
+	"github.com/meshd/meshd/peers"
+)
+
+// A Description is what a node offers and needs. Its JSON is stable and sorted, so it
+// can be committed and compared.
+type Description struct {
+	Schema  int    `json:"schema"` // the version of this form
+	Name    string `json:"name"`
+	Version string `json:"version"`
+	MaxHops int    `json:"maxHops"`
+
+	Tools     []ToolDescription     `json:"tools"`
+	Peers     []peers.Status        `json:"peers"`
+	Upstreams []UpstreamDescription `json:"upstreams"`
+
+	// These are set only by a running node, as are the states of its peers.
+	Bus     peers.Status   `json:"bus,omitzero"`
+	Refused []peers.Status `json:"refused,omitempty"` // nodes that are no peers and were turned away
+}
+
+// A ToolDescription is a tool that at least one door serves.
+type ToolDescription struct {
+	Address      string          `json:"address"`
+	MCPName      string          `json:"mcpName,omitempty"` // if it is served by MCP
+	Description  string          `json:"description"`
+	Version      string          `json:"version,omitempty"`
+	Via          []string        `json:"via"`
+	Key          []string        `json:"key,omitempty"`
+	InputSchema  json.RawMessage `json:"inputSchema"` // {} if it has none, as for the next
+	OutputSchema json.RawMessage `json:"outputSchema"`
+	SchemaHash   string          `json:"schemaHash"`
+}
+
+// An UpstreamDescription is a server outside the mesh whose tools a node offers. No
+// config names one yet; the list is part of the form all the same.
+type UpstreamDescription struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+}
+
+// Describe returns what a node with this config would serve of its own. It needs no
+// secret and no network, and writes nothing.
+func Describe(cfg *configs.Config, funcs ...Func) (Description, error) {
+	cfg, tools, err := load(cfg, funcs)
+	if err != nil {
+		return Description{}, err
+	}
+	return describe(cfg, newCatalog(cfg, tools, nil)), nil
+}
+
+// Describe returns what the node serves now, with the tools that its peers offer, and
+// how each peer stands.
+func (n *Node) Describe() Description {
+	d := describe(n.cfg, n.catalog.Load())
+	bus, nodes := n.bus.Status()
+	d.Bus, d.Peers = bus, []peers.Status{}
+	for _, s := range nodes {
+		if _, listed := n.cfg.Peers[s.Name]; listed {
+			d.Peers = append(d.Peers, s)
+		} else {
+			d.Refused = append(d.Refused, s)
+		}
+	}
+	return d
+}
+
+func describe(cfg *configs.Config, c *catalog) Description {
+	d := Description{
+		Schema: 1, Name: cfg.Name, Version: cfg.Version, MaxHops: cfg.Mesh.MaxHops,
+		Tools: []ToolDescription{}, Peers: []peers.Status{}, Upstreams: []UpstreamDescription{},
+	}
+	for _, name := range slices.Sorted(maps.Keys(cfg.Peers)) {
+		d.Peers = append(d.Peers, peers.Status{Name: name})
+	}
+
+	via := map[string][]string{}
+	for _, door := range slices.Sorted(maps.Keys(exposed(cfg))) {
+		for _, t := range c.byDoor[door] {
+			via[t.Address] = append(via[t.Address], string(door))
+		}
+	}
+	names := expose.MCPNames(c.byDoor[mcpDoor])
+	for _, t := range c.byDoor[programDoor] {
+		if via[t.Address] != nil {
+			d.Tools = append(d.Tools, describeTool(t, names[t.Address], via[t.Address]))
+		}
+	}
+	return d
+}
+
+func describeTool(t call.Tool, mcpName string, via []string) ToolDescription {
+	input, output := orAnything(t.InputSchema), orAnything(t.OutputSchema)
+	return ToolDescription{
+		Address: t.Address, MCPName: mcpName, Description: t.Description, Version: t.Version, Via: via, Key: t.Key,
+		InputSchema: input, OutputSchema: output,
+		SchemaHash: "sha256:" + jsonvalue.Digest(fmt.Appendf(nil, "[%s,%s]", input, output)),
+	}
+}
+
+func orAnything(schema json.RawMessage) json.RawMessage {
+	if schema == nil {
+		return json.RawMessage("{}")
+	}
+	return schema
+}

@@ -1,0 +1,90 @@
+package mesh
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+// A gate is the node as one door sees it. Every verb from every door passes through
+// here: who is asking, may they, and where does it go.
+type gate struct {
+	node *Node
+	door door
+}
+
+// Tools returns what the door serves.
+func (g gate) Tools() []call.Tool { return g.node.catalog.Load().byDoor[g.door] }
+
+func (g gate) Start(ctx context.Context, req call.Request) (run call.Run, err error) {
+	if req.Caller, err = g.vet(req.Caller); err != nil {
+		return run, err
+	}
+	if req, err = g.admit(req); err != nil {
+		return run, err
+	}
+	switch peer := g.node.peerAt(req.Tool, "/"); {
+	case peer == nil && address.IsReserved(req.Tool):
+		return g.node.operate(req)
+	case g.node.stopping.Load() && g.door != insideDoor:
+		return run, call.Errorf(call.Unavailable, "%s is stopping; send the call again", g.node.cfg.Name)
+	}
+	return g.node.route(req.Tool, "/").Start(ctx, req)
+}
+
+func (g gate) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (run call.Run, err error) {
+	if ref.Caller, err = g.vet(ref.Caller); err != nil {
+		return run, err
+	}
+	if !g.mayReach(ref) {
+		return run, call.NoRun(ref.ID)
+	}
+	// The run's node checks that it is the caller's. Only then is its tool known.
+	if run, err = g.node.route(ref.ID, ".").Watch(ctx, ref, after); err == nil && !g.Allows(ref.Caller, run.Tool) {
+		return call.Run{}, call.NoRun(ref.ID)
+	}
+	return run, err
+}
+
+// steer returns a vetted ref, if its caller is granted the tool of the run.
+func (g gate) steer(ctx context.Context, ref call.Ref) (_ call.Ref, err error) {
+	if g.door != insideDoor {
+		if _, err := g.Watch(ctx, ref, 0); err != nil {
+			return ref, err
+		}
+	}
+	ref.Caller, err = g.vet(ref.Caller)
+	return ref, err
+}
+
+func (g gate) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) (err error) {
+	if fault := jsonvalue.Check("the answer", answer, call.MaxResult); fault != nil {
+		return fault
+	}
+	if ref, err = g.steer(ctx, ref); err != nil {
+		return err
+	}
+	return g.node.route(ref.ID, ".").Answer(ctx, ref, pause, answer)
+}
+
+func (g gate) Cancel(ctx context.Context, ref call.Ref) (err error) {
+	if ref.ID != "" {
+		if ref, err = g.steer(ctx, ref); err != nil {
+			return err
+		}
+		return g.node.route(ref.ID, ".").Cancel(ctx, ref)
+	}
+	if ref.Caller, err = g.vet(ref.Caller); err != nil {
+		return err
+	}
+	switch {
+	case ref.Key == "":
+		return call.Errorf(call.InvalidArgs, "name the run to cancel by its id, or by its tool and key")
+	case !g.Allows(ref.Caller, ref.Tool):
+		return call.NoTool(ref.Tool)
+	}
+	return g.node.route(ref.Tool, "/").Cancel(ctx, ref)
+}

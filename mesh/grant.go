@@ -1,0 +1,87 @@
+package mesh
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/internal/address"
+)
+
+// A door is a way into the node.
+type door string
+
+const (
+	mcpDoor  door = "mcp"
+	a2aDoor  door = "a2a"
+	meshDoor door = "mesh"
+
+	apiDoor     door = "api"
+	programDoor door = "program" // the Go program that opened the node
+	insideDoor  door = "inside"  // the steps of the node's own runs
+)
+
+// exposed returns the patterns of what each door that has some serves.
+func exposed(cfg *configs.Config) map[door][]string {
+	return map[door][]string{mcpDoor: cfg.Expose.MCP, a2aDoor: cfg.Expose.A2A, meshDoor: cfg.Expose.Mesh}
+}
+
+// maxIdentity bounds the name of a caller that a peer speaks for, with its route.
+const maxIdentity = 8 << 10
+
+// vet returns a caller with no more rights than its door can vouch for.
+func (g gate) vet(c call.Caller) (call.Caller, error) {
+	if g.door == apiDoor && !c.Operator {
+		return c, call.Errorf(call.Forbidden, "this API is for operators; use the node's operator token, or a client with operator: true")
+	}
+	if err := address.CheckName(c.Tenant); err != nil {
+		return c, call.Errorf(call.InvalidArgs, "%.100q is no tenant: %v", c.Tenant, err)
+	}
+	if g.door != meshDoor {
+		return c, nil
+	}
+
+	name := c.Via[0]
+	peer := g.node.cfg.Peers[name]
+	c.Operator = c.Operator && peer.Operator
+	switch {
+	case !address.Match(peer.Tenants, c.Tenant):
+		return c, call.Errorf(call.Forbidden, "%s may not speak for the tenant %s at %s; add it to peers.%[1]s.tenants there", name, c.Tenant, g.node.cfg.Name)
+	case c.Client == "" || len(c.String()) > maxIdentity || slices.ContainsFunc(c.Via, func(s string) bool { return address.CheckName(s) != nil }):
+		return c, call.Errorf(call.InvalidArgs, "%s named its caller in a form that no meshd uses", name)
+	}
+	return c, nil
+}
+
+// Allows reports whether a caller that has been vetted may use an address.
+func (g gate) Allows(c call.Caller, addr string) bool {
+	cfg := g.node.cfg
+	switch g.door {
+	case mcpDoor:
+		return address.Match(cfg.Expose.MCP, addr) && g.clientMay(c, addr)
+	case a2aDoor:
+		return address.Match(cfg.Expose.A2A, addr) && g.clientMay(c, addr)
+	case meshDoor:
+		// Nothing leads back: a peer must not call itself with this node's grants.
+		peer := c.Via[0]
+		return !strings.HasPrefix(addr, peer+"/") &&
+			(c.Operator || address.Match(cfg.Expose.Mesh, addr) && address.Match(cfg.Peers[peer].Allow, addr) && !address.IsReserved(addr))
+	case apiDoor, programDoor, insideDoor:
+	}
+	return c.Operator || !address.IsReserved(addr)
+}
+
+func (g gate) clientMay(c call.Caller, addr string) bool {
+	clients := g.node.cfg.Clients
+	return !address.IsReserved(addr) && (c.Operator || len(clients) == 0 || address.Match(clients[c.Client].Allow, addr))
+}
+
+// offer returns the tools that a peer may call, apart from those that it would only
+// hear back of, or that are too far away for it to reach.
+func (n *Node) offer(peer string) []call.Tool {
+	g, caller := gate{n, meshDoor}, call.Caller{Via: []string{peer}}
+	return slices.DeleteFunc(slices.Clone(g.Tools()), func(t call.Tool) bool {
+		return !g.Allows(caller, t.Address) || slices.Contains(t.Route, peer) || len(t.Route) >= n.cfg.Mesh.MaxHops
+	})
+}

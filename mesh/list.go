@@ -1,0 +1,77 @@
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/address"
+)
+
+// List asks each node that runs one of the query's tools, and merges their pages.
+func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error) {
+	if q.Caller, err = g.vet(q.Caller); err != nil {
+		return page, err
+	}
+	if !slices.Contains([]call.Status{"", call.Running, call.Paused, call.Completed, call.Failed, call.Aborted}, q.Status) {
+		return page, call.Errorf(call.InvalidArgs, "%.100q is no status; use running, paused, completed, failed or aborted", q.Status)
+	}
+	if q.Limit < 1 || q.Limit > call.MaxPage {
+		q.Limit = call.MaxPage
+	}
+	if len(q.Tools) == 0 && q.Caller.Operator && g.door != a2aDoor {
+		q.Tools = nil
+		return g.node.engine.List(ctx, q)
+	}
+	byPeer, err := g.toolsToList(q)
+	if err != nil {
+		return page, err
+	}
+
+	more := false
+	for _, peer := range slices.Sorted(maps.Keys(byPeer)) {
+		q.Tools = byPeer[peer]
+		part, err := g.node.route(q.Tools[0], "/").List(ctx, q)
+		if err != nil {
+			return call.Page{}, err
+		}
+		page.Runs, page.Total, more = append(page.Runs, part.Runs...), page.Total+part.Total, more || part.Next != ""
+	}
+	slices.SortFunc(page.Runs, func(a, b call.Run) int { return cmp.Compare(address.BareID(b.ID), address.BareID(a.ID)) })
+	more = more || len(page.Runs) > q.Limit
+	page.Runs = append([]call.Run{}, page.Runs[:min(len(page.Runs), q.Limit)]...)
+	if more && len(page.Runs) > 0 {
+		page.Next = address.BareID(page.Runs[len(page.Runs)-1].ID)
+	}
+	return page, nil
+}
+
+// toolsToList returns the tools of a query, or else all that its caller may use, by
+// the peer that they lie behind. This node's own are under "".
+func (g gate) toolsToList(q call.Query) (map[string][]string, error) {
+	byPeer := map[string][]string{}
+	add := func(addr string) {
+		var peer string
+		if g.node.peerAt(addr, "/") != nil {
+			peer, _, _ = strings.Cut(addr, "/")
+		}
+		byPeer[peer] = append(byPeer[peer], addr)
+	}
+	for _, addr := range q.Tools {
+		if !g.Allows(q.Caller, addr) {
+			return nil, call.NoTool(addr)
+		}
+		add(addr)
+	}
+	if len(q.Tools) == 0 {
+		for _, t := range g.Tools() {
+			if g.Allows(q.Caller, t.Address) {
+				add(t.Address)
+			}
+		}
+	}
+	return byPeer, nil
+}

@@ -1,0 +1,214 @@
+// Package mesh is a meshd node, and the way to embed one in a Go program. It wires
+// the engine, the doors and the peers together, admits every call that comes through
+// any of them, and routes it.
+package mesh
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/expose"
+	"github.com/meshd/meshd/internal/datadir"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/peers"
+)
+
+// A Func is a Go function offered as a tool.
+type Func = engine.Func
+
+// Options are what a program adds to a config. The zero value is ready for use.
+type Options struct {
+	// Funcs join the config's workflows. They are given at the start, because runs
+	// that a crash cut off are taken up at once.
+	Funcs []Func
+
+	// Clock times sleeps, deadlines, retention and envelopes. The default is the
+	// real one.
+	Clock clockwork.Clock
+
+	// Logger gets no args, results, keys or secrets. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Node is an open node. It is a call.Service for the program that opened it, which
+// may call anything, exposed or not. All methods are safe for concurrent use.
+type Node struct {
+	cfg    *configs.Config
+	logger *slog.Logger
+	store  *store.Store
+	engine *engine.Engine
+	bus    *peers.Bus
+	server *expose.Server // nil if the node serves no HTTP
+
+	local   []*engine.Tool
+	catalog atomic.Pointer[catalog]
+
+	stopping atomic.Bool
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	close    func() error
+}
+
+// Open starts a node: it takes up its unfinished runs, serves its doors and joins
+// its peers as they appear. The context covers only the opening. A mistake in the
+// config or a script is returned as [configs.Problems].
+func Open(ctx context.Context, cfg *configs.Config, opts Options) (*Node, error) {
+	cfg, tools, err := load(cfg, opts.Funcs)
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{cfg: cfg, local: tools, logger: cmp.Or(opts.Logger, slog.Default()).With("node", cfg.Name)}
+	// A script may have been deleted with runs of it left to finish.
+	for _, p := range danglingNames(cfg, tools) {
+		n.logger.Warn(p.String())
+	}
+
+	if err := datadir.Create(cfg.DataDir); err != nil {
+		return nil, err
+	}
+	if n.store, err = store.Open(ctx, cfg.DataDir); err != nil {
+		return nil, err
+	}
+	if err := n.wire(ctx, cmp.Or(opts.Clock, clockwork.NewRealClock())); err != nil {
+		if n.server != nil {
+			n.server.Shutdown(ctx, ctx)
+		}
+		return nil, errors.Join(err, n.release())
+	}
+
+	var life context.Context
+	life, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	n.close = sync.OnceValue(n.shutDown)
+	n.running.Go(func() { n.engine.Run(life) })
+	n.running.Go(func() { n.bus.Run(life) })
+	if n.server != nil {
+		n.running.Go(func() {
+			if err := n.server.Serve(); err != nil {
+				n.logger.Error("the node has stopped serving HTTP", "err", err)
+			}
+		})
+	}
+	return n, nil
+}
+
+// wire builds the node's parts, none of which is running on return.
+func (n *Node) wire(ctx context.Context, clock clockwork.Clock) error {
+	identity, err := datadir.Identity(n.cfg.Mesh.SigningKey)
+	if err != nil {
+		return err
+	}
+	if n.engine, err = engine.New(engine.Config{
+		Store: n.store, Clock: clock, Logger: n.logger, Tools: n.local,
+		Steps: gate{n, insideDoor}, WakeParent: n.wake,
+		KeyRetention: n.cfg.Mesh.IdempotencyRetention, Scripts: n.cfg.Scripts,
+	}); err != nil {
+		return err
+	}
+	if n.bus, err = peers.New(peers.Config{
+		Node: n.cfg, Identity: identity, Store: n.store, Logger: n.logger, Clock: clock,
+		Inbound: gate{n, meshDoor}, Offer: n.offer, ToolsChanged: n.toolsChanged, Wake: n.wake,
+	}); err != nil {
+		return err
+	}
+	n.catalog.Store(n.gatherCatalog())
+	if n.cfg.Listen == configs.Off {
+		return nil
+	}
+
+	token, err := datadir.Token(n.cfg.DataDir)
+	if err != nil {
+		return err
+	}
+	if n.server, err = expose.Listen(ctx, expose.Config{
+		Node: n.cfg, Logger: n.logger, OperatorToken: token,
+		MCP: gate{n, mcpDoor}, A2A: gate{n, a2aDoor}, API: gate{n, apiDoor},
+		Ready: func() bool { return !n.stopping.Load() },
+	}); err != nil {
+		return err
+	}
+	return datadir.Publish(n.cfg.DataDir, n.server.URL())
+}
+
+// URL returns where a program on this machine finds the node's HTTP doors, or "" if
+// it has none.
+func (n *Node) URL() string {
+	if n.server == nil {
+		return ""
+	}
+	return n.server.URL()
+}
+
+// HubURL returns the mesh.connect of the node's peers, or "" if it is no hub.
+func (n *Node) HubURL() string { return n.bus.HubURL() }
+
+// Close stops the node within the config's ShutdownTimeout. It refuses new calls and
+// lets those under way finish. A run that cannot is kept, and goes on when the node
+// is next opened. Close may be called again, and returns the same.
+func (n *Node) Close() error { return n.close() }
+
+// maxReserve is the most of the shutdown timeout that is kept back for cutting off
+// what has not finished by then.
+const maxReserve = 2 * time.Second
+
+func (n *Node) shutDown() error {
+	n.stopping.Store(true)
+	timeout := n.cfg.ShutdownTimeout
+	reserve := min(timeout/4, maxReserve)
+	drain, cancel := context.WithTimeout(context.Background(), timeout-reserve)
+	defer cancel()
+	last, cancel := context.WithTimeout(context.Background(), timeout-reserve/2)
+	defer cancel()
+	defer context.AfterFunc(drain, n.stop)()
+
+	if errors.Join(n.engine.Drain(drain), n.bus.Drain(drain)) != nil {
+		n.logger.Warn("some calls outlast shutdownTimeout; their runs go on at the next start")
+	}
+	if n.server != nil {
+		n.server.Shutdown(drain, last)
+	}
+	n.stop()
+
+	stopped := make(chan struct{})
+	go func() {
+		n.running.Wait()
+		close(stopped)
+	}()
+	select {
+	case <-stopped:
+	case <-last.Done():
+		n.logger.Warn("some work did not stop when told to, and is left behind")
+	}
+	return n.release()
+}
+
+// release lets go of the node's port on the bus and its files.
+func (n *Node) release() error {
+	if n.bus != nil {
+		n.bus.Close()
+	}
+	if err := errors.Join(datadir.Withdraw(n.cfg.DataDir), n.store.Close()); err != nil {
+		return fmt.Errorf("close the node: %w", err)
+	}
+	return nil
+}
+
+// Key returns the public key that a node's peers list, creating its secret if it
+// has none yet.
+func Key(cfg *configs.Config) (string, error) {
+	resolved, _ := cfg.Resolve() // its peers' keys may well be missing still
+	identity, err := datadir.Identity(resolved.Mesh.SigningKey)
+	if err != nil {
+		return "", err
+	}
+	return identity.Public().String(), nil
+}

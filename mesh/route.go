@@ -1,0 +1,43 @@
+package mesh
+
+import (
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/peers"
+)
+
+// peerAt returns the peer whose name comes before the first sep of an address ("/")
+// or a run id ("."), or nil.
+func (n *Node) peerAt(name, sep string) *peers.Peer {
+	first, _, found := strings.Cut(name, sep)
+	if !found {
+		return nil
+	}
+	return n.bus.Peer(first)
+}
+
+// route returns the service behind an address or a run id.
+func (n *Node) route(name, sep string) call.Service {
+	if peer := n.peerAt(name, sep); peer != nil {
+		return peer
+	}
+	return n.engine
+}
+
+// mayReach reports whether a run's id leads no further than a call could have gone.
+func (g gate) mayReach(ref call.Ref) bool {
+	back := g.door == meshDoor && strings.HasPrefix(ref.ID, ref.Caller.Via[0]+".")
+	return !back && strings.Count(ref.ID, ".") <= g.node.cfg.Mesh.MaxHops
+}
+
+// wake tells a run, here or elsewhere, that there is news for it.
+func (n *Node) wake(id string) {
+	switch peer := n.peerAt(id, "."); {
+	case strings.Count(id, ".") > n.cfg.Mesh.MaxHops:
+	case peer != nil:
+		peer.Notify(id)
+	default:
+		n.engine.Wake(id)
+	}
+}
