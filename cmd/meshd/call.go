@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/jsonvalue"
+	"github.com/meshd/meshd/internal/textfile"
+)
+
+func (c *cli) call() *cobra.Command {
+	var req call.Request
+	var args, callContext string
+	var detach bool
+	cmd := &cobra.Command{
+		Use:     "call ADDRESS",
+		Short:   "Call a tool and wait until it ends or pauses",
+		Example: `  meshd call billing/refund --args '{"orderId": "A-17", "amount": 40}' --key ticket-881`,
+		Args:    cobra.ExactArgs(1),
+	}
+	cmd.RunE = c.action(func(ctx context.Context, words []string) (err error) {
+		req.Tool = words[0]
+		if req.Key == "" && cmd.Flags().Changed("key") {
+			return usagef("--key is empty, so the call would not be safe to send again; give it a value or leave it out")
+		}
+		if req.Args, err = readJSON("--args", args, call.MaxArgs); err != nil {
+			return err
+		}
+		if req.Context, err = readContext(callContext); err != nil {
+			return err
+		}
+		req.Caller.Tenant = req.Context.Tenant
+
+		node, err := c.node()
+		if err != nil {
+			return err
+		}
+		run, err := node.Start(ctx, req)
+		switch {
+		case err != nil:
+			return call.AsError(err)
+		case detach && c.json:
+			return printJSON(c, run)
+		case detach:
+			c.printf("%s", run.ID)
+			return nil
+		case run.Joined && !c.json:
+			c.notef("this call was made before, as run %s", run.ID)
+		}
+		return c.await(ctx, node, req.Caller, run)
+	})
+	cmd.Flags().StringVar(&args, "args", "{}", "the args, as `JSON` or @FILE")
+	cmd.Flags().StringVar(&req.Key, "key", "", "a `KEY` that makes the call safe to send again")
+	cmd.Flags().StringVar(&callContext, "context", "{}", "threadId, ownerId, tenant and attributes, as `JSON` or @FILE")
+	cmd.Flags().BoolVar(&detach, "detach", false, "print the run's id and do not wait")
+	c.remoteFlag(cmd)
+	return cmd
+}
+
+// readJSON returns the JSON that a flag gives, itself or in the file after an @.
+func readJSON(flag, value string, limit int) (json.RawMessage, error) {
+	text := []byte(value)
+	if file, ok := strings.CutPrefix(value, "@"); ok {
+		var err error
+		flag += " " + value
+		text, err = textfile.Read(file, limit)
+		if tooLarge, ok := errors.AsType[*call.Error](err); ok {
+			return nil, call.Errorf(tooLarge.Code, "%s: %s", flag, tooLarge.Message)
+		}
+		if err != nil {
+			return nil, usagef("%s: %v", flag, err)
+		}
+	}
+	switch fault := jsonvalue.Check(flag, text, limit); {
+	case fault == nil:
+		return text, nil
+	case fault.Code == call.TooLarge:
+		return nil, fault
+	default:
+		return nil, usagef(`%s; write JSON, as in '{"name": "value"}'`, fault.Message)
+	}
+}
+
+func readContext(value string) (c call.Context, err error) {
+	text, err := readJSON("--context", value, call.MaxContext)
+	if err != nil {
+		return c, err
+	}
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.DisallowUnknownFields()
+	if dec.Decode(&c) != nil {
+		return c, usagef("--context needs an object with no more than threadId, ownerId and tenant, which are text, and attributes")
+	}
+	return c, nil
+}
+
+// await follows a run until it ends or pauses, prints it, and returns its exit status.
+func (c *cli) await(ctx context.Context, node call.Service, caller call.Caller, run call.Run) error {
+	run, err := call.Follow(ctx, node, caller, run, func(r call.Run) bool {
+		for _, e := range r.Events {
+			c.notef("%s", e)
+		}
+		return r.Status == call.Running
+	})
+	if ctx.Err() != nil {
+		c.notef("The run goes on. Follow it with `meshd runs wait %s`, or stop it with `meshd runs cancel %[1]s`.", run.ID)
+		return exitStatus(exitFailed)
+	}
+	if err != nil {
+		return err
+	}
+
+	run.Events = nil
+	switch {
+	case c.json:
+		err = printJSON(c, run)
+	case run.Status == call.Completed:
+		err = printJSON(c, run.Result)
+	case run.Status == call.Paused:
+		c.notef("run %s is paused", run.ID)
+		for _, p := range run.Pending {
+			c.notef("%s\n  meshd runs answer %s JSON --pause %s", p.Text, run.ID, p.ID)
+		}
+	default:
+		c.notef("run %s %s: %v", run.ID, run.Status, run.Error)
+	}
+	switch {
+	case err != nil || run.Status == call.Completed:
+		return err
+	case run.Status == call.Paused:
+		return exitStatus(exitPaused)
+	}
+	return exitStatus(exitFailed)
+}

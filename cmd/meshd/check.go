@@ -1,0 +1,36 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/mesh"
+)
+
+func (c *cli) check() *cobra.Command {
+	return &cobra.Command{
+		Use:   "check",
+		Short: "Report every problem in the config and the scripts",
+		Args:  cobra.NoArgs,
+		RunE: c.action(func(context.Context, []string) error {
+			cfg, err := c.load()
+			if err == nil {
+				err = mesh.Check(cfg)
+			}
+			if !c.json {
+				if err == nil {
+					c.printf("%s and its scripts have no problems", c.config)
+				}
+				return err
+			}
+			problems, _ := errors.AsType[configs.Problems](err)
+			if err := printJSON(c, map[string]configs.Problems{"problems": append(configs.Problems{}, relative(problems)...)}); err != nil || problems == nil {
+				return err
+			}
+			return exitStatus(exitUsage)
+		}),
+	}
+}

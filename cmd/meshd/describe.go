@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/mesh"
+)
+
+func (c *cli) describe() *cobra.Command {
+	var live bool
+	cmd := &cobra.Command{
+		Use:   "describe",
+		Short: "Show what the node offers and needs",
+		Args:  cobra.NoArgs,
+		RunE: c.action(func(ctx context.Context, _ []string) error {
+			d, err := c.description(ctx, live || c.url != "")
+			if err != nil {
+				return err
+			}
+			if c.json {
+				return printJSON(c, d)
+			}
+			c.printDescription(d)
+			return nil
+		}),
+	}
+	cmd.Flags().BoolVar(&live, "live", false, "ask the running node, and add its peers' tools and states")
+	c.remoteFlag(cmd)
+	return cmd
+}
+
+func (c *cli) description(ctx context.Context, live bool) (mesh.Description, error) {
+	if live {
+		node, err := c.node()
+		if err != nil {
+			return mesh.Description{}, err
+		}
+		return operate[mesh.Description](ctx, node, address.Describe, nil)
+	}
+	cfg, err := c.loadOffline()
+	if err != nil {
+		return mesh.Description{}, err
+	}
+	return mesh.Describe(cfg)
+}
+
+func (c *cli) printDescription(d mesh.Description) {
+	c.printf("%s %s", d.Name, d.Version)
+	if d.Bus.State != "" {
+		c.printf("%s", strings.TrimSuffix("The bus is "+d.Bus.State+": "+d.Bus.Reason, ": "))
+	}
+
+	rows := [][]string{{"TOOL", "VIA", "DESCRIPTION"}}
+	for _, t := range d.Tools {
+		rows = append(rows, []string{t.Address, strings.Join(t.Via, ","), t.Description})
+	}
+	c.printf("")
+	c.printTable(rows, "It exposes no tool of its own; list some under expose.")
+
+	if nodes := slices.Concat(d.Peers, d.Refused); len(nodes) > 0 {
+		rows = [][]string{{"PEER"}}
+		if d.Bus.State != "" {
+			rows[0] = append(rows[0], "STATE")
+		}
+		for _, p := range nodes {
+			rows = append(rows, []string{p.Name, p.State, p.Reason})
+		}
+		c.printf("")
+		c.printTable(rows, "")
+	}
+}

@@ -1,0 +1,25 @@
+export const meta = {
+  name: "refund",
+  description: "Refunds an order. However often and by whomever it is asked, an order is refunded once.",
+  key: ["orderId"],
+  input: {
+    type: "object",
+    properties: {
+      orderId: { type: "string", minLength: 1, maxLength: 64, description: "The order, such as A-1001" },
+      amount: { type: "number", exclusiveMinimum: 0, description: "How much to pay back" },
+    },
+    required: ["orderId", "amount"],
+    additionalProperties: false,
+  },
+  output: {
+    type: "object",
+    properties: { orderId: { type: "string" }, refunded: { type: "number" }, entry: { type: "integer" } },
+    required: ["orderId", "refunded", "entry"],
+  },
+};
+
+phase("Book");
+const { entry } = await call("ledger/book", { orderId: args.orderId, amount: -args.amount });
+log(`order ${args.orderId} is entry ${entry} in the ledger`);
+
+return { orderId: args.orderId, refunded: args.amount, entry };

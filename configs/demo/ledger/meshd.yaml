@@ -1,0 +1,15 @@
+# The node that keeps the books. Its one tool, book, is a Go function, and it has
+# no inbound port.
+name: ledger
+listen: off
+
+expose:
+  mesh: ["*"]
+
+mesh:
+  connect: ${HUB}
+
+peers:
+  billing:
+    keys: ["${BILLING_KEY}"]
+    allow: ["*"]
