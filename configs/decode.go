@@ -70,13 +70,17 @@ func (d *decoder) structure(key string, n *node, v reflect.Value) {
 			continue
 		}
 		names := slices.Sorted(maps.Keys(known))
-		fix := "the keys here are " + strings.Join(names, ", ")
-		if nearest, ok := spelling.Nearest(name, names); ok {
-			fix = fmt.Sprintf("did you mean %q?", nearest)
+		switch nearest, ok := spelling.Nearest(name, names); {
+		case ok:
+			d.problems = append(d.problems, child.at.problemf("unknown key %q; did you mean %q?", childKey, nearest))
 			// If that key is required, its absence is the same mistake.
 			d.origin.unread[strings.TrimSuffix(childKey, name)+nearest] = true
+		case n.flow && child.kind == nullNode:
+			// The name may be the rest of a secret, so it is not shown.
+			d.failf(key, child, "inside { }, a comma ends a value; put the value in quotes, or a list in [ ]")
+		default:
+			d.problems = append(d.problems, child.at.problemf("unknown key %q; the keys here are %s", childKey, strings.Join(names, ", ")))
 		}
-		d.problems = append(d.problems, child.at.problemf("unknown key %q; %s", childKey, fix))
 	}
 }
 
@@ -95,6 +99,11 @@ func (d *decoder) list(key string, n *node, v reflect.Value) {
 func (d *decoder) scalar(key string, n *node, v reflect.Value) {
 	if n.kind != scalarNode {
 		d.failf(key, n, "needs one value, not a list or a map; if that is what it is, put it in quotes")
+		return
+	}
+	// Left as it is, a token such as ${TOKEN:?} would be one that anyone can guess.
+	if strings.Contains(variable.ReplaceAllString(n.text, " "), "${") {
+		d.failf(key, n, "a variable is written ${NAME} or ${NAME:-default}; for the text ${ itself, write $${")
 		return
 	}
 	text, missing := expand(n.text, d.lookupEnv)
@@ -135,7 +144,8 @@ func (d *decoder) scalar(key string, n *node, v reflect.Value) {
 }
 
 // variable matches ${NAME} and ${NAME:-default}, and $${ as the way to write ${.
-var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^}]*)?\}`)
+// A default holds no braces, so variables do not nest.
+var variable = regexp.MustCompile(`\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*)(:-[^{}]*)?\}`)
 
 // expand replaces the variables in text and names those that are not set. As in
 // a shell, an empty variable takes its default.

@@ -1,11 +1,9 @@
 package configs
 
 import (
-	"errors"
 	"maps"
 	"strings"
 
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/parser"
 )
@@ -18,6 +16,7 @@ type node struct {
 	text   string
 	items  []*node
 	fields map[string]*node
+	flow   bool // it is a map written in { }
 }
 
 type nodeKind int
@@ -48,31 +47,6 @@ func parseTree(file string, text []byte) (*node, error) {
 	return root, b.problems.Err()
 }
 
-// syntaxProblem leaves out the parser's excerpt, which might show a secret.
-func syntaxProblem(file string, text []byte, err error) Problem {
-	syntax, ok := errors.AsType[yaml.Error](err)
-	if !ok || syntax.GetToken() == nil {
-		return position{file, 1}.problemf("this is not YAML; start from what `meshd init` writes")
-	}
-	at := position{file, syntax.GetToken().Position.Line}
-	var line string
-	if lines := strings.Split(string(text), "\n"); at.line >= 1 && at.line <= len(lines) {
-		line = lines[at.line-1]
-	}
-	fix := "check the indentation, quotes and brackets here and on the line above"
-	switch {
-	case strings.Contains(syntax.GetMessage(), "already defined"):
-		fix = "keep one of the two"
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		fix = "indent with spaces, not tabs"
-	case strings.Contains(line, "${"):
-		fix = `inside [ ] or { }, put a variable in quotes: "${NAME}"`
-	case strings.ContainsAny(line, "*!"):
-		fix = `put a pattern that starts with * or ! in quotes: "*"`
-	}
-	return at.problemf("%s; %s", syntax.GetMessage(), fix)
-}
-
 type treeBuilder struct {
 	file     string
 	anchors  map[string]*node
@@ -98,7 +72,8 @@ func (b *treeBuilder) build(n ast.Node) *node {
 			out.items = append(out.items, b.build(item))
 		}
 	case ast.MapNode:
-		out.kind, out.fields = mapNode, b.fields(n)
+		mapping, ok := n.(*ast.MappingNode)
+		out.kind, out.fields, out.flow = mapNode, b.fields(n), ok && mapping.IsFlowStyle
 	case *ast.AnchorNode:
 		out = b.build(n.Value)
 		b.anchors[n.Name.GetToken().Value] = out

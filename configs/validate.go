@@ -43,6 +43,11 @@ func (c *Config) validate() Problems {
 	} else {
 		v.nodeName("name", c.Name)
 	}
+	for i, path := range c.Workflows {
+		if path == "" {
+			v.failf("workflows."+strconv.Itoa(i), "has an empty entry; name a folder or a file, or remove it")
+		}
+	}
 	v.http()
 	v.mesh()
 	v.patterns("expose.mcp", c.Expose.MCP)
@@ -108,7 +113,7 @@ func IsLoopback(host string) bool {
 
 func (v *validator) http() {
 	if v.Listen != Off {
-		if host, ok := v.listenHost("listen", v.Listen); ok && !IsLoopback(host) && len(v.Clients) == 0 {
+		if host, ok := v.listenHost("listen", v.Listen); ok && !IsLoopback(host) && len(v.Clients) == 0 && !v.origin.unread["clients"] {
 			v.failf("listen", "anyone who can reach %s could call this node; add clients with tokens, or listen on 127.0.0.1", v.Listen)
 		}
 	}
@@ -139,7 +144,7 @@ func (v *validator) mesh() {
 	if m.Listen != "" && m.TLS != (TLS{}) {
 		v.failf("mesh.tls", "applies to mesh.connect, and would not protect mesh.listen; remove it")
 	}
-	if (m.TLS.Cert == "") != (m.TLS.Key == "") {
+	if (m.TLS.Cert == "") != (m.TLS.Key == "") && !v.origin.unread["mesh.tls.cert"] && !v.origin.unread["mesh.tls.key"] {
 		v.failf("mesh.tls", "needs both cert and key, or neither")
 	}
 	if m.MaxHops < 1 || m.MaxHops > hopsCeiling {
