@@ -111,7 +111,6 @@ func (in *Instance) Turn(ctx context.Context, input Input) (Turn, error) {
 		limit *= replaySlack
 	}
 	deadline := time.Now().Add(limit) // of work, so not on the node's clock
-	defer context.AfterFunc(ctx, in.vm.Interrupt)()
 
 	err := in.within(ctx, deadline, func() error { return in.feed(input) })
 	// The library returns after a number of jobs, even if more are queued.
@@ -132,23 +131,64 @@ func (in *Instance) Turn(ctx context.Context, input Input) (Turn, error) {
 		return in.stopped(ctx, err, in.outOfMemory()), nil
 	}
 
-	commands, err := in.commands()
-	if err != nil {
+	commands, err := in.commands(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return Turn{}, ctx.Err()
+	case err != nil:
 		return in.stopped(ctx, err, in.outOfMemory()), nil
 	}
 	return in.turn(commands), nil
 }
 
-// within runs JavaScript that must stop at the deadline.
+// within runs JavaScript that must stop at the deadline, or when ctx ends.
 func (in *Instance) within(ctx context.Context, deadline time.Time, run func() error) error {
-	left := time.Until(deadline)
-	if ctx.Err() != nil || left <= 0 {
-		return errors.New("interrupted")
-	}
-	if err := in.vm.SetEvalTimeout(left); err != nil {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	if err := ctx.Err(); err != nil {
 		return err
 	}
+	returned := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() { in.halt(returned) })
+	defer func() {
+		if !stop() {
+			returned <- struct{}{}
+			in.vm.SetMaxStackSize(defaultStack)
+		}
+	}()
 	return run()
+}
+
+const (
+	// haltPause leaves time for a plain interrupt to work, which keeps the line.
+	haltPause = 20 * time.Millisecond
+
+	// Limits on the depth of calls, as SetMaxStackSize takes them.
+	defaultStack, noStack = 0, 1
+)
+
+// halt stops the JavaScript that another goroutine is running, and leaves the
+// runtime alone once it has received from returned.
+//
+// An interrupt is not enough. An async function turns it into a rejected promise,
+// so a loop that calls one without waiting, such as for (;;) call(...), goes on.
+// With no stack only the loop's own code runs, and the interrupt can land there.
+// QuickJS looks for one at every 10000th jump or call, which may be the same
+// place in each round, so the stack comes back now and then to shift that place.
+func (in *Instance) halt(returned <-chan struct{}) {
+	try := func(stack uintptr, d time.Duration) (stopped bool) {
+		in.vm.SetMaxStackSize(stack) // stores one word, which QuickJS only reads
+		in.vm.Interrupt()            // each time, since entering JavaScript clears it
+		select {
+		case <-returned:
+			return true
+		case <-time.After(d):
+			return false
+		}
+	}
+	for d := haltPause; !try(defaultStack, haltPause) && !try(noStack, d); {
+		d += haltPause
+	}
 }
 
 func (in *Instance) feed(input Input) error {
@@ -206,7 +246,7 @@ func (in *Instance) stopped(ctx context.Context, cause error, message string) Tu
 		_, err := in.vm.ExecutePendingJobs()
 		return err
 	})
-	commands, _ := in.commands()
+	commands, _ := in.commands(ctx)
 
 	turn := in.turn(commands)
 	for _, c := range commands {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -28,12 +27,9 @@ type Meta struct {
 // Line returns the line of one of meta's keys, or else of meta itself.
 func (m Meta) Line(key string) int { return cmp.Or(m.lines[key], m.start) }
 
-func (s *Script) readMeta(d declaration) (Meta, configs.Problems) {
-	m := Meta{start: d.line, lines: d.lines}
-	fields, err := evalLiteral(d.literal)
-	if err != nil {
-		return m, configs.Problems{s.problem(d.line, fmt.Sprintf("meta cannot be read (%v); correct its JavaScript", err))}
-	}
+// readMeta fills in s.Meta.
+func (s *Script) readMeta(fields map[string]json.RawMessage) configs.Problems {
+	m := &s.Meta
 	var problems configs.Problems
 	need := func(key string, ok bool, want string) {
 		if !ok {
@@ -58,7 +54,7 @@ func (s *Script) readMeta(d declaration) (Meta, configs.Problems) {
 		need("keyRetention", m.KeyRetention >= time.Millisecond, `a duration with a unit of s, m or h, as in keyRetention: "720h"`)
 	}
 	m.Input, m.Output = fields["input"], fields["output"]
-	return m, problems
+	return problems
 }
 
 // read reports whether raw is absent or fits v.

@@ -73,7 +73,7 @@
    */
   const amount = (name, value) => {
     if (typeof value !== "number" || !(value >= 0 && value <= MAX_MS)) {
-      throw new TypeError(`${name} needs a number from 0 to ${MAX_MS}, not ${show(value)}`);
+      throw new TypeError(`${name} needs a number from 0 to ${MAX_MS}, not ${typeof value === "string" ? stringify(value) : show(value)}`);
     }
     return Math.ceil(value);
   };

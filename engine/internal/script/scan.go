@@ -17,6 +17,7 @@ type declaration struct {
 	line    int            // where it starts
 	literal string         // holds no code, only values
 	lines   map[string]int // of each top-level key
+	next    int            // the line of the statement that follows
 }
 
 type scanError struct {
@@ -74,6 +75,8 @@ func scanMeta(source string) (declaration, *scanError) {
 		return d, err
 	}
 	d.literal = source[start:s.start]
+	s.accept(js.SemicolonToken)
+	d.next = s.line
 	return d, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -40,8 +41,9 @@ type Script struct {
 	File string // for messages
 	Meta Meta
 
-	code  []byte
-	lines int
+	code     []byte
+	lines    int
+	bodyLine int // of the first statement after meta
 }
 
 // Compile reads a script's meta and checks its syntax, without running it. The
@@ -59,17 +61,26 @@ func Compile(file, source string) (*Script, error) {
 	if err != nil {
 		return nil, configs.Problems{s.problem(err.line, err.message)}
 	}
-	var problems configs.Problems
-	s.Meta, problems = s.readMeta(decl)
+	s.bodyLine = decl.next
 
 	// The wrapper shares its line with the script's first, and export gives way
 	// to as many spaces, so QuickJS counts lines as an editor does.
 	body := source[:decl.export] + "      " + source[decl.export+len("export"):]
 	code, compileErr := compile(wrapper + body + "\n})")
-	if compileErr != nil {
-		problems = append(problems, s.syntaxProblem(source, compileErr))
-	}
 	s.code = code
+
+	var problems configs.Problems
+	fields, metaErr := evalLiteral(decl.literal)
+	s.Meta = Meta{start: decl.line, lines: decl.lines}
+	if metaErr == nil {
+		problems = s.readMeta(fields)
+	}
+	switch {
+	case compileErr != nil: // a mistake in meta's JavaScript is one in the script's too
+		problems = append(problems, s.syntaxProblem(source, compileErr))
+	case metaErr != nil:
+		problems = append(problems, s.problem(decl.line, fmt.Sprintf("meta cannot be read (%v); correct its JavaScript", metaErr)))
+	}
 	return s, problems.Err()
 }
 
@@ -86,6 +97,8 @@ func (s *Script) problem(line int, message string) configs.Problem {
 	return configs.Problem{File: s.File, Line: min(max(line, 1), s.lines), Message: message}
 }
 
+var firstWord = regexp.MustCompile(`^\w+`)
+
 func (s *Script) syntaxProblem(source string, err error) configs.Problem {
 	syntax, ok := errors.AsType[*quickjs.Error](err)
 	if !ok {
@@ -93,10 +106,11 @@ func (s *Script) syntaxProblem(source string, err error) configs.Problem {
 	}
 	p := s.problem(syntax.LineNumber, "")
 	fix := "correct the JavaScript here, or close what was opened before it"
-	switch line := strings.TrimSpace(strings.Split(source, "\n")[p.Line-1]); {
-	case strings.HasPrefix(line, "import"):
+	line := strings.TrimSpace(strings.Split(source, "\n")[p.Line-1])
+	switch word := firstWord.FindString(line); {
+	case word == "import":
 		fix = "a workflow has no imports; reach other code with call()"
-	case strings.HasPrefix(line, "export") && !strings.HasPrefix(line, "export const meta"):
+	case word == "export" && !strings.HasPrefix(line, "export const meta"):
 		fix = "only meta is exported; write the steps at the top level and return the result"
 	}
 	p.Message = fmt.Sprintf("%s: %s; %s", syntax.Name, syntax.Message, fix)

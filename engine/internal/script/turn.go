@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"regexp"
@@ -52,11 +53,12 @@ type command struct {
 }
 
 // commands empties the outbox.
-func (in *Instance) commands() ([]command, error) {
-	if err := in.vm.SetEvalTimeout(in.limits.TurnTimeout); err != nil {
-		return nil, err
-	}
-	out, err := in.collect.Call(quickjs.UndefinedValue)
+func (in *Instance) commands(ctx context.Context) ([]command, error) {
+	var out any
+	err := in.within(ctx, time.Now().Add(in.limits.TurnTimeout), func() (err error) {
+		out, err = in.collect.Call(quickjs.UndefinedValue)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +123,8 @@ func (s *Script) locate(stack string) string {
 		// QuickJS knows no line for code such as an empty loop, and then gives the
 		// start of the wrapper.
 		if line <= s.lines && (line > 1 || column > len(wrapper)) {
-			return s.File + ":" + m[1]
+			// For a loop it may give the statement before, and meta cannot be at fault.
+			return s.File + ":" + strconv.Itoa(max(line, s.bodyLine))
 		}
 	}
 	return s.File
