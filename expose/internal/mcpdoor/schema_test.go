@@ -1,0 +1,67 @@
+package mcpdoor
+
+import (
+	"bytes"
+	"encoding/json"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/meshd/meshd/call"
+)
+
+func TestListedSchemasAreOfObjects(t *testing.T) {
+	for _, tt := range []struct {
+		name, schema, input, output string
+		wrapped                     bool
+	}{
+		{name: "none", input: `{"type":"object"}`},
+		{
+			name:   "an object's is unchanged",
+			schema: `{"type": "object", "maximum": 9007199254740993}`,
+			input:  `{"type": "object", "maximum": 9007199254740993}`,
+			output: `{"type": "object", "maximum": 9007199254740993}`,
+		},
+		{name: "one with no type", schema: `{"required":["a"]}`, input: `{"required":["a"],"type":"object"}`},
+		{name: "one that also admits an object", schema: `{"type":["object","null"]}`, input: `{"type":"object"}`},
+		{
+			name:    "any other is wrapped",
+			schema:  `{"type":"string"}`,
+			input:   `{"type":"object","properties":{"args":{"type":"string"}},"required":["args"]}`,
+			output:  `{"type":"object","properties":{"result":{"type":"string"}},"required":["result"]}`,
+			wrapped: true,
+		},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			schema := json.RawMessage(tt.schema)
+			got, wrapped := describe(call.Tool{InputSchema: schema, OutputSchema: schema}, "a")
+			if string(got.RawInputSchema) != tt.input || wrapped != tt.wrapped {
+				t.Errorf("input = %s, wrapped: %t; want %s, %t", got.RawInputSchema, wrapped, tt.input, tt.wrapped)
+			}
+			if string(got.RawOutputSchema) != tt.output {
+				t.Errorf("output = %s, want %s", got.RawOutputSchema, tt.output)
+			}
+		})
+	}
+}
+
+func TestAWrappedSchemaKeepsItsReferences(t *testing.T) {
+	const list = `{"type":"array","items":{"$ref":"#/$defs/id"},"$defs":{"id":{"type":"string"}}}`
+	doc, err := jsonschema.UnmarshalJSON(bytes.NewReader(wrap(argsName, json.RawMessage(list))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	compiler := jsonschema.NewCompiler()
+	if err := compiler.AddResource("urn:test", doc); err != nil {
+		t.Fatal(err)
+	}
+	schema, err := compiler.Compile("urn:test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for item, valid := range map[any]bool{"a": true, 1: false} {
+		if err := schema.Validate(map[string]any{argsName: []any{item}}); (err == nil) != valid {
+			t.Errorf("the item %v: error = %v, want valid: %t", item, err, valid)
+		}
+	}
+}
