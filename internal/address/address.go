@@ -49,7 +49,7 @@ func Check(s string) error {
 	case !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl):
 		return errors.New("an address holds only printable text")
 	case strings.Contains(s, "*") || strings.HasPrefix(s, "!"):
-		return errors.New("an address has no * and does not start with !")
+		return errors.New("an address has no * anywhere and no ! at its start")
 	}
 	for segment := range strings.SplitSeq(s, "/") {
 		if segment == "" || segment == "." || segment == ".." {
