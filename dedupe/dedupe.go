@@ -88,7 +88,7 @@ func Join(tx *store.Tx, c Call, now time.Time) (Match, error) {
 		return Match{}, call.Errorf(call.KeyConflict, "a call with this business key and other args has been made; send the same args to get its outcome").WithReach(call.NeverStarted)
 	case shared.run != "":
 		return Match{Run: shared.run, Joiner: true}, c.holdCaller(tx, kindJoiner, shared.run, now)
-	case !c.FirstTry.IsZero() && now.Sub(c.FirstTry) >= c.CallerRetention:
+	case !c.FirstTry.IsZero() && now.UnixMilli()-c.FirstTry.UnixMilli() >= c.CallerRetention.Milliseconds(): // as claims expire
 		return Match{}, call.Errorf(call.OutcomeUnknown, "the call was first sent %s ago and keys are kept for %s, so it may have run already",
 			now.Sub(c.FirstTry).Round(time.Second), c.CallerRetention)
 	}

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/store"
 )
 
-// selected is the condition of a [call.Query], apart from its paging.
+// selected is the condition of a [call.Query], apart from its paging. A run that
+// was given no thread is its own.
 const selected = `
 	FROM runs LEFT JOIN (
 		SELECT run_id, max(thread) AS their_thread FROM joins WHERE caller = ?3 AND detached = 0 GROUP BY run_id
@@ -20,8 +22,8 @@ const selected = `
 	WHERE (?1 OR tenant = ?2 AND (caller = ?3 OR run_id IS NOT NULL))
 		AND (?4 = 'null' OR tool IN (SELECT value FROM json_each(?4)))
 		AND (?5 = '' OR status = ?5)
-		AND (?6 = '' OR coalesce(their_thread, thread) = ?6)
-		AND updated_at >= ?7`
+		AND (?6 = '' OR coalesce(their_thread, thread) = ?6 OR coalesce(their_thread, thread) = '' AND id = ?7)
+		AND updated_at >= ?8`
 
 // List implements [call.Service]. The query's Limit must be set.
 func (e *Engine) List(_ context.Context, q call.Query) (call.Page, error) {
@@ -39,7 +41,7 @@ func list(db *store.Reader, q call.Query) (call.Page, error) {
 	}
 	args := []any{
 		q.Caller.Operator && q.Tools == nil, q.Caller.Tenant, q.Caller.String(),
-		string(tools), string(q.Status), q.ThreadID, q.Since.UnixMilli(),
+		string(tools), string(q.Status), q.ThreadID, address.BareID(q.ThreadID), q.Since.UnixMilli(),
 	}
 	page := call.Page{Runs: []call.Run{}}
 	if err := db.Query(`SELECT count(*)`+selected, args...).Scan(&page.Total); err != nil {
@@ -48,7 +50,7 @@ func list(db *store.Reader, q call.Query) (call.Page, error) {
 
 	const afterAll = "~" // sorts after every id
 	rows, err := store.Collect(
-		db.Query(`SELECT `+rowColumns+selected+` AND id < ?8 ORDER BY id DESC LIMIT ?9`, append(args, cmp.Or(q.Before, afterAll), q.Limit+1)...),
+		db.Query(`SELECT `+rowColumns+selected+` AND id < ?9 ORDER BY id DESC LIMIT ?10`, append(args, cmp.Or(q.Before, afterAll), q.Limit+1)...),
 		func(r store.Row) (row, error) { return scanRow(r) })
 	if err != nil {
 		return call.Page{}, err

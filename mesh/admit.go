@@ -91,16 +91,14 @@ func (g gate) checkOrigin(req call.Request) *call.Error {
 // extendPath adds a call to its own path, unless that makes a loop or goes too far.
 func (n *Node) extendPath(req call.Request) (call.Request, *call.Error) {
 	here := call.Frame{Node: n.cfg.Name, Tool: req.Tool, Args: jsonvalue.Digest(req.Args)}
-	looped := slices.Contains(req.Path, here)
-	req.Path = append(slices.Clip(req.Path), here)
-
-	hops, nested := req.Path.Hops(), 0
-	if n.peerAt(req.Tool, "/") != nil {
+	path := append(slices.Clip(req.Path), here)
+	hops, nested := path.Hops(), 0
+	for i := len(req.Path) - 1; i >= 0 && req.Path[i].Node == here.Node; i-- {
+		nested++
+	}
+	outbound := n.peerAt(req.Tool, "/") != nil
+	if outbound {
 		hops++ // the one that it is about to make
-	} else {
-		for i := len(req.Path) - 2; i >= 0 && req.Path[i].Node == here.Node; i-- {
-			nested++
-		}
 	}
 	carried := req.MaxHops
 	if carried < 1 || n.cfg.Mesh.MaxHops < carried {
@@ -108,16 +106,19 @@ func (n *Node) extendPath(req call.Request) (call.Request, *call.Error) {
 	}
 
 	switch {
-	case looped:
-		return req, call.Errorf(call.LoopDetected, "this call, with the same args, is already on its own path: %s", req.Path).WithReach(call.NeverStarted)
-	case nested > maxNesting:
-		return req, call.Errorf(call.HopsLimitExceeded, "calls nest at most %d deep on one node: %s", maxNesting, req.Path).WithReach(call.NeverStarted)
+	case slices.Contains(req.Path, here):
+		return req, call.Errorf(call.LoopDetected, "this call, with the same args, is already on its own path: %s", path).WithReach(call.NeverStarted)
+	case nested > maxNesting && !outbound:
+		return req, call.Errorf(call.HopsLimitExceeded, "calls nest at most %d deep on one node: %s", maxNesting, path).WithReach(call.NeverStarted)
 	case hops > req.MaxHops:
-		refusal := call.Errorf(call.HopsLimitExceeded, "this would be hop %d, and mesh.maxHops allows %d: %s", hops, req.MaxHops, req.Path)
+		refusal := call.Errorf(call.HopsLimitExceeded, "this would be hop %d, and mesh.maxHops allows %d: %s", hops, req.MaxHops, path)
 		if req.MaxHops == carried {
 			refusal.Reach = call.NeverStarted // this node's own limit may have been higher for an earlier attempt
 		}
 		return req, refusal
+	case outbound && nested > 0:
+		return req, nil // this node is on the path already, and the peer adds the call
 	}
+	req.Path = path
 	return req, nil
 }

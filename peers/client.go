@@ -34,7 +34,7 @@ func (p *Peer) Start(ctx context.Context, req call.Request) (call.Run, error) {
 	// perhaps no key to retry with. Any other has a sender that must soon learn
 	// whether it is in doubt.
 	limits := patience{resend: 2 * time.Second, total: 10 * time.Second}
-	if len(req.Path) <= 1 {
+	if req.Parent == "" && len(req.Caller.Via) == 0 {
 		limits.link, limits.total = linkWait, 5*time.Minute
 	}
 	if req.Key == "" {

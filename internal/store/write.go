@@ -1,11 +1,25 @@
 package store
 
-import "fmt"
+import (
+	"fmt"
+	"runtime/debug"
+)
 
 type write struct {
 	apply func(*Tx) error
 	err   error
 	done  chan struct{}
+}
+
+// run turns a panic into an error, since it would otherwise strike whichever goroutine
+// commits the group, with the transaction still open.
+func (w *write) run(tx *Tx) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a write panicked: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return w.apply(tx)
 }
 
 // Write runs apply in a transaction and returns once that is on disk. If apply
@@ -23,8 +37,8 @@ func (s *Store) Write(apply func(*Tx) error) error {
 	select {
 	case <-w.done:
 	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
 		s.commitQueue()
-		<-s.turn
 	}
 	return w.err
 }
@@ -62,7 +76,7 @@ func (s *Store) commit(group []*write) error {
 		if _, err := s.tx.Exec("SAVEPOINT write"); err != nil {
 			return err
 		}
-		if w.err = w.apply(s.tx); w.err != nil {
+		if w.err = w.run(s.tx); w.err != nil {
 			if _, err := s.tx.Exec("ROLLBACK TO write"); err != nil {
 				return w.err // it took the whole transaction with it, as a full disk does
 			}

@@ -1,0 +1,89 @@
+package mesh_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/mesh"
+)
+
+// link makes a the hub of b, lets each call the other, and opens a.
+func link(t *testing.T, a, b *site) {
+	a.cfg.Name, b.cfg.Name = "a", "b"
+	for _, pair := range [][2]*site{{a, b}, {b, a}} {
+		key, err := mesh.Key(pair[1].cfg)
+		check(t, err)
+		pair[0].cfg.Expose.Mesh = []string{"*"}
+		pair[0].cfg.Peers = map[string]configs.Peer{pair[1].cfg.Name: {Keys: []string{key}, Allow: []string{"*"}}}
+	}
+	a.cfg.Mesh.Listen, a.cfg.Listen = "127.0.0.1:0", "127.0.0.1:0"
+	b.cfg.Mesh.Connect = []configs.Secret{configs.Secret(a.open().HubURL())}
+}
+
+func TestCallWaitsForAPeerForAsLongAsItIsTold(t *testing.T) {
+	a := newSite(t, map[string]string{`job key: ["id"]`: `return call("b/count", {}, { reachMs: args.reachMs });`})
+	b := newSite(t, nil, counter("count"))
+	link(t, a, b)
+
+	a.wantCode(request("job", `{"id": 1, "reachMs": 50}`), call.Unavailable)
+	run := a.start(request("job", `{"id": 1}`)) // nothing was done, so the key is free
+	b.open()
+	if got := a.await(run, call.Completed).Result; string(got) != "1" {
+		t.Errorf("the result is %s, want 1", got)
+	}
+}
+
+func TestAnswerCrossesAHop(t *testing.T) {
+	a := newSite(t, map[string]string{"job": `return call("b/asker");`})
+	b := newSite(t, nil, mesh.Func{Tool: call.Tool{Address: "asker"}, Run: func(_ context.Context, req call.Request, _ func(call.Event)) (call.Outcome, error) {
+		if req.Answer == nil {
+			return call.Outcome{Question: &call.Pause{Text: "How many?", Kind: call.Input}}, nil
+		}
+		return call.Outcome{Result: req.Answer}, nil
+	}})
+	link(t, a, b)
+	b.open()
+
+	run := a.await(a.start(request("job", "")), call.Paused)
+	check(t, a.Answer(t.Context(), call.Ref{ID: run.ID}, run.Pending[0].ID, []byte("9007199254740993")))
+	if got := a.await(run, call.Completed).Result; string(got) != "9007199254740993" {
+		t.Errorf("the result is %s", got)
+	}
+}
+
+// With a clock that stands still, a run that was set aside never polls.
+func TestPeerWakesARunThatWasSetAside(t *testing.T) {
+	clock := clockwork.NewFakeClock()
+	release := make(chan struct{})
+	a := newSite(t, map[string]string{"job": `return call("b/slow");`})
+	b := newSite(t, nil, mesh.Func{Tool: call.Tool{Address: "slow"}, Run: func(_ context.Context, _ call.Request, emit func(call.Event)) (call.Outcome, error) {
+		emit(call.Event{Text: "at work"})
+		<-release
+		return call.Outcome{}, nil
+	}})
+	a.opts.Clock, b.opts.Clock = clock, clock
+	link(t, a, b)
+	b.open()
+	for _, err := a.Call(t.Context(), request("b/none", "")); call.AsError(err).Code != call.NotFound; {
+		_, err = a.Call(t.Context(), request("b/none", "")) // until the link is up
+	}
+
+	run := a.start(request("job", ""))
+	run, err := a.Watch(t.Context(), call.Ref{ID: run.ID}, run.Cursor)
+	check(t, err)
+	check(t, clock.BlockUntilContext(t.Context(), 3)) // the sweep of each node, and the run
+	clock.Advance(6 * time.Second)
+	// To be set aside is the only write that the run has left to make.
+	for heard := run.UpdatedAt; run.UpdatedAt.Equal(heard); {
+		run, err = a.Watch(t.Context(), call.Ref{ID: run.ID}, 0)
+		check(t, err)
+	}
+
+	close(release)
+	a.await(run, call.Completed)
+}
