@@ -1,0 +1,160 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"testing"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+
+	"github.com/meshd/meshd/call"
+)
+
+func cancelRequest(id a2a.TaskID) *a2a.CancelTaskRequest { return &a2a.CancelTaskRequest{ID: id} }
+
+// story returns a line for each event of a stream, and calls seen with each.
+func story(t *testing.T, events iter.Seq2[a2a.Event, error], seen func(line string)) (lines []string) {
+	t.Helper()
+	for event, err := range events {
+		check(t, err)
+		var line string
+		switch e := event.(type) {
+		case *a2a.Task:
+			line = "task:" + string(e.Status.State)
+		case *a2a.TaskArtifactUpdateEvent:
+			line = "artifact:" + e.Artifact.Parts[0].Text()
+		case *a2a.TaskStatusUpdateEvent:
+			if line = string(e.Status.State); e.Status.Message != nil {
+				line = e.Status.Message.Parts[0].Text()
+			}
+		}
+		lines = append(lines, line)
+		seen(line)
+	}
+	return lines
+}
+
+func TestA2AStreamAndSubscribe(t *testing.T) {
+	c := newCluster(t)
+	a, b, _ := c.chain(idle, workflow("job", `log("before"); await call("c/hold"); log("after"); return "done";`), idle)
+	client := a.agent("b/job", "")
+
+	var id a2a.TaskID
+	var subscribed []string
+	streamed := story(t, client.SendStreamingMessage(client.ctx, message("m1", `{}`)), func(line string) {
+		if line == "before" {
+			id = a2a.TaskID("b." + b.awaitRun("job", call.Running).ID)
+			subscribed = story(t, client.SubscribeToTask(client.ctx, &a2a.SubscribeToTaskRequest{ID: id}), func(line string) {
+				if line == "task:TASK_STATE_WORKING" {
+					c.world.release()
+				}
+			})
+		}
+	})
+	wantList(t, "the stream's events", streamed, "task:TASK_STATE_WORKING", "before", "after", "artifact:done", "TASK_STATE_COMPLETED")
+	wantList(t, "the subscription's events", subscribed, "task:TASK_STATE_WORKING", "after", "artifact:done", "TASK_STATE_COMPLETED")
+	wantList(t, "a retry's events", story(t, client.SendStreamingMessage(client.ctx, message("m1", `{}`)), func(string) {}), streamed...)
+
+	task, err := client.GetTask(client.ctx, &a2a.GetTaskRequest{ID: id})
+	check(t, err)
+	outcomeOf(task).want(t, "done")
+	if _, err := client.CancelTask(client.ctx, cancelRequest(id)); !errors.Is(err, a2a.ErrTaskNotCancelable) {
+		t.Errorf("a cancel of the ended task gives %v", err)
+	}
+}
+
+func TestA2ATasksAreTheirCallers(t *testing.T) {
+	c := newCluster(t)
+	a := c.node("a", exposeAll+"clients: {ide: {token: ide, allow: ['**']}, bot: {token: bot, allow: ['**']}}\n"+c.spoke()+c.trust("b"), workflow("quick", `return "done";`))
+	start(a, c.node("b", exposeAll+c.hub()+c.trust("a"), workflow("slow", `await sleep(1e9);`)))
+	a.awaitTool("b/slow")
+	ide, bot, node := a.agent("b/slow", "ide"), a.agent("b/slow", "bot"), a.agent("", "ide")
+
+	remote := ide.begin(t, "m1", `{}`)
+	local := message("m2", `{}`)
+	local.Message.ContextID, local.Message.Metadata = "thread", map[string]any{"skill": "quick"}
+	quick := a2a.TaskID(node.send(local).want(t, "done").run)
+	node.call("m3", `{}`).wantCode(t, call.InvalidArgs, "metadata.skill")
+
+	_, getErr := bot.GetTask(bot.ctx, &a2a.GetTaskRequest{ID: remote})
+	_, cancelErr := bot.CancelTask(bot.ctx, cancelRequest(remote))
+	var subscribeErr error
+	for _, subscribeErr = range bot.SubscribeToTask(bot.ctx, &a2a.SubscribeToTaskRequest{ID: remote}) {
+		break
+	}
+	for _, err := range []error{getErr, cancelErr, subscribeErr} {
+		if !errors.Is(err, a2a.ErrTaskNotFound) {
+			t.Errorf("another client gets %v, want no such task", err)
+		}
+	}
+
+	list := func(client agent, req a2a.ListTasksRequest) (ids []string) {
+		t.Helper()
+		for req.PageSize = 1; len(ids) < 10; {
+			page, err := client.ListTasks(client.ctx, &req)
+			check(t, err)
+			for _, task := range page.Tasks {
+				ids = append(ids, fmt.Sprint(task.ID, "/", page.TotalSize))
+			}
+			if req.PageToken = page.NextPageToken; req.PageToken == "" {
+				break
+			}
+		}
+		return ids
+	}
+	wantList(t, "all tasks", list(node, a2a.ListTasksRequest{}), string(quick)+"/2", string(remote)+"/2")
+	wantList(t, "one agent's tasks", list(ide, a2a.ListTasksRequest{}), string(remote)+"/1")
+	wantList(t, "working tasks", list(node, a2a.ListTasksRequest{Status: a2a.TaskStateWorking}), string(remote)+"/1")
+	wantList(t, "a context's tasks", list(node, a2a.ListTasksRequest{ContextID: "thread"}), string(quick)+"/1")
+	wantList(t, "the tasks of a context that the node made up", list(node, a2a.ListTasksRequest{ContextID: string(remote)}), string(remote)+"/1")
+	wantList(t, "another client's tasks", list(bot, a2a.ListTasksRequest{}))
+
+	task, err := ide.CancelTask(ide.ctx, cancelRequest(remote))
+	check(t, err)
+	if outcomeOf(task).wantCode(t, call.WorkflowAborted); task.Status.State != a2a.TaskStateCanceled {
+		t.Errorf("the task is %s, want canceled", task.Status.State)
+	}
+}
+
+func TestA2ATextAsArgs(t *testing.T) {
+	c := newCluster(t)
+	const echo = `return JSON.stringify(args);`
+	n := c.node("n", exposeAll, workflow("free", echo), workflow("nothing", ""),
+		workflow(`one input: { type: "object", properties: { q: { type: "string" } }, required: ["q"] }`, echo),
+		workflow(`two input: { type: "object", required: ["a", "b"] }`, echo))
+	start(n)
+	say := func(tool, text string) outcome {
+		return n.agent(tool, "").send(&a2a.SendMessageRequest{Message: a2a.NewMessage(a2a.MessageRoleUser, a2a.NewTextPart(text))})
+	}
+	say("free", `{"a": 1}`).want(t, `"{\"a\": 1}"`)
+	say("one", `what <now>?`).want(t, `{"q":"what <now>?"}`)
+	say("one", `{"q": "this"}`).want(t, `{"q":"this"}`)
+	say("two", `{"a": 9007199254740993, "b": 2}`).want(t, `{"a":9007199254740993,"b":2}`)
+	say("two", `a and b`).wantCode(t, call.InvalidArgs, "data part")
+	say("nothing", "").want(t, "null")
+}
+
+func TestA2ACallerCannotAnswerForTheOperator(t *testing.T) {
+	c := newCluster(t)
+	n := c.withFuncs(c.node("n", exposeAll))
+	start(n)
+	client := n.agent("book-and-hold", "")
+	id := client.begin(t, "m1", `1`)
+	c.world.awaitHold(t)
+	n.restart()
+	pause := n.awaitRun("book-and-hold", call.Paused).Pending[0]
+
+	task, err := client.GetTask(client.ctx, &a2a.GetTaskRequest{ID: id})
+	check(t, err)
+	if task.Status.State != a2a.TaskStateInputRequired {
+		t.Errorf("the task is %s, want input-required", task.Status.State)
+	}
+	answer := message("m2", `{"outcome": "retry"}`)
+	answer.Message.TaskID, answer.Message.Metadata = id, map[string]any{"meshd/pause": pause.ID}
+	client.send(answer).wantCode(t, call.Forbidden)
+	c.world.wantEntries(t, "1")
+
+	c.world.release()
+	n.agent("book-and-hold", n.api().Token).send(answer).want(t, "2")
+}
