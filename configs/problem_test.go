@@ -89,7 +89,7 @@ func TestMistakesOfValue(t *testing.T) {
 		{"TLS on a hub", named + "mesh:\n  listen: :7422\n  tls: { ca: ca.pem }", "4: mesh.tls: … remove it"},
 		{"certificate with no key", named + "mesh:\n  tls: { cert: c.pem }", "3: mesh.tls: needs both"},
 		{"too many hops", named + "mesh: { maxHops: 65 }", "2: mesh.maxHops: … 1 to 64"},
-		{"too little memory", named + "scripts: { memoryMb: 3 }", "2: scripts.memoryMb: … 4 to 4095"},
+		{"too little memory", named + "scripts: { memoryMb: 3 }", "2: scripts.memoryMb: … 4 to 4000"},
 		{"peers with no bus", named + "peers: { b: { keys: '${KEY}' } }", "1: mesh.connect: … hub's URL"},
 		{"peer with no keys", hub + "peers:\n  b:", "4: peers.b.keys: … `meshd key` prints on b"},
 		{"peer with a cut key", hub + "peers:\n  b:\n    keys:\n      - ${KEY}\n      - meshd1-abc", "7: peers.b.keys: … `meshd key` prints on b"},

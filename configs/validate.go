@@ -18,8 +18,8 @@ import (
 const (
 	// hopsCeiling bounds maxHops, and with it the path that each call carries.
 	hopsCeiling = 64
-	// A script needs about 1 MB to start, and the cap must fit 32 bits.
-	minMemoryMB, maxMemoryMB = 4, 4095
+	// A script needs about 1 MB to start, and the cap must fit 32 bits with some to spare.
+	minMemoryMB, maxMemoryMB = 4, 4000
 )
 
 // A validator collects the problems of a Config that has its defaults.

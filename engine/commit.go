@@ -137,11 +137,12 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 		x.waiting = w
 		x.cursor++
 	}
-	news := x.cursor > before || x.end != nil
+	r, news := x.row(now), x.cursor > before || x.end != nil
 
+	x.committed.Store(nil)
 	var wake, parents []string
 	err := x.e.cfg.Store.Write(func(tx *store.Tx) (err error) {
-		if err := x.writeRow(tx, wakeAt, leaving, now); err != nil {
+		if err := x.writeRow(tx, r, wakeAt, leaving); err != nil {
 			return err
 		}
 		for _, s := range b.steps {
@@ -171,6 +172,7 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 		return fmt.Errorf("commit: %w", err)
 	}
 
+	x.committed.Store(r)
 	x.next = batch{ready: b.ready}
 	if x.crashes == 0 {
 		x.leaveCell()
@@ -187,20 +189,31 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 	return nil
 }
 
-func (x *execution) writeRow(tx *store.Tx, wakeAt sql.NullInt64, leaving bool, now time.Time) error {
-	end, shown := ending{status: call.Running}, &x.waiting
-	switch {
-	case x.end != nil:
-		end, shown = *x.end, nil
-	case len(x.waiting.Pending) > 0:
-		end.status = call.Paused
-	case len(x.waiting.Awaits) == 0:
-		shown = nil
+// row returns the run as it now stands.
+func (x *execution) row(now time.Time) *row {
+	r := &row{tenant: x.req.Caller.Tenant, caller: x.req.Caller.String(), Run: call.Run{
+		ID: x.id, Tool: x.req.Tool, Status: call.Running, ThreadID: x.req.Context.ThreadID,
+		CreatedAt: x.createdAt, UpdatedAt: now, Cursor: x.cursor, Effects: x.effects,
+	}}
+	if x.end != nil {
+		r.Status, r.Result, r.Error = x.end.status, x.end.result, x.end.err
+		return r
+	}
+	if r.Pending, r.Awaits = x.waiting.Pending, x.waiting.Awaits; len(r.Pending) > 0 {
+		r.Status = call.Paused
+	}
+	return r
+}
+
+func (x *execution) writeRow(tx *store.Tx, r *row, wakeAt sql.NullInt64, leaving bool) error {
+	var shown *waiting
+	if len(r.Pending)+len(r.Awaits) > 0 {
+		shown = &waiting{r.Pending, r.Awaits}
 	}
 	n, err := tx.Exec(`
 		UPDATE runs SET status = ?, updated_at = ?, wake_at = ?, crashes = ?, turns = ?, cursor = ?, effects = ?, waiting = ?, error = ?, result = ?
 		WHERE id = ? AND epoch = ? AND status IN ('running', 'paused') AND (signals = ? OR NOT ?)`,
-		string(end.status), now.UnixMilli(), wakeAt, x.crashes, x.turns, int64(x.cursor), x.effects, store.JSON(shown), store.JSON(end.err), []byte(end.result),
+		string(r.Status), r.UpdatedAt.UnixMilli(), wakeAt, x.crashes, x.turns, int64(r.Cursor), r.Effects, store.JSON(shown), store.JSON(r.Error), []byte(r.Result),
 		x.id, x.epoch, x.signals, leaving)
 	if err == nil && n != 1 {
 		return errLostRun

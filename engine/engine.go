@@ -14,6 +14,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine/internal/script"
 	"github.com/meshd/meshd/internal/store"
 	"github.com/meshd/meshd/internal/wait"
 )
@@ -41,6 +42,7 @@ type Engine struct {
 	cfg      Config
 	tools    map[string]*Tool
 	pinned   sync.Map // from a script's hash to its *Tool
+	runtimes script.Supply
 	watchers watchers
 
 	ctx      context.Context // of all executions; Run ends it
@@ -64,6 +66,7 @@ func New(cfg Config) (*Engine, error) {
 	e := &Engine{
 		cfg:      cfg,
 		tools:    map[string]*Tool{},
+		runtimes: script.NewSupply(),
 		draining: make(chan struct{}),
 		loading:  make(chan struct{}, maxLoading),
 		alone:    make(chan struct{}, 1),
@@ -82,6 +85,10 @@ func New(cfg Config) (*Engine, error) {
 // Run resumes stored runs as they fall due, until ctx ends. It then stops all
 // executions, which the next Run on this store takes up, and waits for them.
 func (e *Engine) Run(ctx context.Context) {
+	var supply sync.WaitGroup
+	defer supply.Wait()
+	supply.Go(func() { e.runtimes.Run(ctx) })
+
 	e.schedule(ctx)
 	e.mu.Lock()
 	e.stop()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/meshd/meshd/call"
@@ -18,6 +19,10 @@ type execution struct {
 	id    string
 	poked chan struct{}
 	inbox chan func()
+
+	// committed is the run's row as this execution last stored it, for watchers. It
+	// is nil whenever the store might hold something newer.
+	committed atomic.Pointer[row]
 
 	tool      *Tool
 	req       call.Request
@@ -61,6 +66,14 @@ func (x *execution) poke() {
 	}
 }
 
+// committedRow is safe for concurrent use, and for a nil execution.
+func (x *execution) committedRow() *row {
+	if x == nil {
+		return nil
+	}
+	return x.committed.Load()
+}
+
 // errNothingToDo ends an execution whose run has ended or was set aside.
 var errNothingToDo = errors.New("nothing to do")
 
@@ -77,6 +90,9 @@ func (x *execution) own(start func() error) {
 		x.e.cfg.Logger.Error("a run is held up", "run", x.id, "err", err)
 	}
 
+	if r := x.committed.Load(); r != nil && !r.Status.Ended() {
+		x.committed.Store(nil)
+	}
 	for _, s := range x.open {
 		x.interrupt(s)
 	}

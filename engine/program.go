@@ -39,7 +39,7 @@ func (x *execution) newProgram() (program, error) {
 	if x.tool.script == nil {
 		return oneStep{x.req.Tool}, nil
 	}
-	instance, err := x.tool.script.Instantiate(script.Context{
+	instance, err := x.e.runtimes.Instantiate(x.tool.script, script.Context{
 		RunID: x.id, Caller: x.req.Caller.String(), Tenant: x.req.Caller.Tenant, Hops: x.req.Path.Hops(),
 		ThreadID: x.req.Context.ThreadID, OwnerID: x.req.Context.OwnerID, Attributes: x.req.Context.Attributes,
 	}, x.e.cfg.Scripts)
@@ -106,6 +106,9 @@ func (x *execution) play(in script.Input, journal map[int]*step) {
 	}
 	switch {
 	case turn.Ended:
+		// Not after the commit: by then its memory has left the processor's cache.
+		x.program.Close()
+		x.program = nil
 		x.finish(turn.Result, turn.Err)
 	case len(x.open) == 0:
 		x.finish(nil, call.Errorf(call.ScriptError, "%s: the script waits for a promise that nothing will settle; await only what call() and sleep() lead to", x.tool.script.File))

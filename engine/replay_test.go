@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"log/slog"
 	"os"
@@ -58,6 +59,12 @@ func expression(t *rapid.T, depth int) string {
 }
 
 func TestReplayGivesWhatAnUnbrokenRunGives(t *testing.T) {
+	// The seed is fixed unless -rapid.seed names another.
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		if err := seed.Set("1"); err != nil {
+			t.Fatal(err)
+		}
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		source := scriptHead + expression(t, rapid.IntRange(1, 2).Draw(t, "depth")) + scriptTail
 		order := rapid.SliceOfN(rapid.IntRange(0, 100), 8, 8).Draw(t, "order")

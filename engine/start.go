@@ -53,7 +53,7 @@ func (e *Engine) Start(_ context.Context, req call.Request) (call.Run, error) {
 	}
 	if match.Run != "" {
 		e.retire(x)
-		run, err := e.view(call.Ref{ID: match.Run, Caller: req.Caller}, 0)
+		run, err := e.view(nil, call.Ref{ID: match.Run, Caller: req.Caller}, 0)
 		if err != nil {
 			return call.Run{}, call.AsError(err).WithReach(call.Unanswered)
 		}
@@ -62,11 +62,10 @@ func (e *Engine) Start(_ context.Context, req call.Request) (call.Run, error) {
 	}
 
 	x.tool, x.req, x.createdAt = tool, req, now
+	begun := x.row(now)
+	x.committed.Store(begun)
 	go x.own(x.begin)
-	return call.Run{
-		ID: x.id, Tool: req.Tool, Status: call.Running, ThreadID: req.Context.ThreadID,
-		CreatedAt: now, UpdatedAt: now, Cursor: firstCursor,
-	}, nil
+	return begun.Run, nil
 }
 
 // judge returns the keys of a request, and the reason to refuse it unless it

@@ -24,10 +24,13 @@ const maxWatch = 20 * time.Second
 func (e *Engine) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (run call.Run, err error) {
 	changed, leave := e.watchers.enter(ref.ID)
 	defer leave()
+	e.mu.Lock()
+	x := e.live[ref.ID]
+	e.mu.Unlock()
 	patience, cancel := context.WithTimeout(ctx, maxWatch)
 	defer cancel()
 	if cut := changed.Until(patience, func() bool {
-		run, err = e.view(ref, after)
+		run, err = e.view(x, ref, after)
 		return err != nil || run.Cursor > after || run.Status.Ended()
 	}); cut != nil && ctx.Err() != nil {
 		return call.Run{}, ctx.Err()
@@ -88,7 +91,7 @@ func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, e
 		if err != nil {
 			return call.Run{}, 0, err
 		}
-		run.Pending = slices.DeleteFunc(run.Pending, func(p call.Pause) bool { return slices.Contains(answered, p.ID) })
+		run.Pending = slices.DeleteFunc(slices.Clone(run.Pending), func(p call.Pause) bool { return slices.Contains(answered, p.ID) })
 		if len(run.Pending) == 0 {
 			run.Status = call.Running
 		}
@@ -117,9 +120,14 @@ func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, e
 }
 
 // view returns a run as the caller of ref sees it, with its events after a cursor.
-func (e *Engine) view(ref call.Ref, after call.Cursor) (call.Run, error) {
+// The run's execution, which may be nil, can save it a read.
+func (e *Engine) view(x *execution, ref call.Ref, after call.Cursor) (run call.Run, err error) {
 	db := e.cfg.Store.Read()
-	run, _, err := find(db, ref)
+	if r := x.committedRow(); r != nil {
+		run, _, err = r.seenBy(db, ref.Caller)
+	} else {
+		run, _, err = find(db, ref)
+	}
 	if err == nil && run.Cursor > max(after, firstCursor) {
 		run.Events, err = readEvents(db, run.ID, max(after, run.Cursor-eventsPerWatch), run.Cursor)
 	}

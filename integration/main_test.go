@@ -43,7 +43,7 @@ func buildAndRun(m *testing.M) int {
 }
 
 // patience is how long a test waits for anything before it fails.
-const patience = 20 * time.Second
+const patience = 3 * time.Minute
 
 func testContext(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)

@@ -59,6 +59,15 @@ func TestAFailedWriteUndoesOnlyItself(t *testing.T) {
 	})
 }
 
+func TestAPanicUndoesOnlyItsOwnWrite(t *testing.T) {
+	s := open(t, t.TempDir())
+	if err := s.Write(func(tx *Tx) error { panic(note("undone")(tx) == nil) }); err == nil {
+		t.Error("the write was acknowledged")
+	}
+	mustWrite(t, s, note("next"))
+	wantNotes(t, s.Read(), "next")
+}
+
 func TestALostTransactionFailsItsWholeGroup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := open(t, t.TempDir())

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -51,16 +50,52 @@ type Instance struct {
 	start, resume, collect quickjs.Value
 }
 
+// A Supply hands out runtimes, each of which serves one run. To set one up takes
+// longer than most scripts do, so it keeps one ready while it is running.
+type Supply struct {
+	spare chan *Instance
+}
+
+// NewSupply returns a supply that is usable at once, but has no spare before Run.
+func NewSupply() Supply { return Supply{make(chan *Instance)} }
+
+// Run keeps a spare until ctx ends.
+func (s Supply) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		in, err := newInstance()
+		if err != nil {
+			return // Instantiate meets the same error, and has someone to tell
+		}
+		select {
+		case s.spare <- in:
+		case <-ctx.Done():
+			in.Close()
+		}
+	}
+}
+
 // Instantiate returns an instance that has run no code of the script yet. The
 // caller must close it.
-func (s *Script) Instantiate(c Context, limits configs.Scripts) (*Instance, error) {
+func (s Supply) Instantiate(script *Script, c Context, limits configs.Scripts) (in *Instance, err error) {
+	select {
+	case in = <-s.spare:
+	default:
+		if in, err = newInstance(); err != nil {
+			return nil, err
+		}
+	}
+	in.script, in.context, in.limits = script, c, limits
+	in.vm.SetMemoryLimit(uintptr(limits.MemoryMB) << 20)
+	return in, nil
+}
+
+func newInstance() (*Instance, error) {
 	vm, err := quickjs.NewVM()
 	if err != nil {
 		return nil, fmt.Errorf("start a JavaScript runtime: %w", err)
 	}
-	vm.SetMemoryLimit(uintptr(limits.MemoryMB) << 20)
 	u := quickjs.UndefinedValue
-	in := &Instance{script: s, limits: limits, context: c, vm: vm, start: u, resume: u, collect: u}
+	in := &Instance{vm: vm, start: u, resume: u, collect: u}
 	if err := in.loadPrelude(); err != nil {
 		in.Close()
 		return nil, fmt.Errorf("load the globals of a script: %w", err)
@@ -125,10 +160,10 @@ func (in *Instance) Turn(ctx context.Context, input Input) (Turn, error) {
 		return Turn{}, ctx.Err()
 	case !time.Now().Before(deadline):
 		// Whatever the script made of the interrupt: an async caller can catch it.
-		return in.stopped(ctx, err, fmt.Sprintf("the script computed for %s without waiting; look for an endless loop or a slow regular expression, or raise scripts.turnTimeout", limit)), nil
+		return in.stopped(ctx, err, in.script.locateLoop, fmt.Sprintf("the script computed for %s without waiting; look for an endless loop or a slow regular expression, or raise scripts.turnTimeout", limit)), nil
 	case err != nil:
 		// The prelude catches all that it has the memory to catch.
-		return in.stopped(ctx, err, in.outOfMemory()), nil
+		return in.stopped(ctx, err, in.script.locate, in.outOfMemory()), nil
 	}
 
 	commands, err := in.commands(ctx)
@@ -136,59 +171,9 @@ func (in *Instance) Turn(ctx context.Context, input Input) (Turn, error) {
 	case ctx.Err() != nil:
 		return Turn{}, ctx.Err()
 	case err != nil:
-		return in.stopped(ctx, err, in.outOfMemory()), nil
+		return in.stopped(ctx, err, in.script.locate, in.outOfMemory()), nil
 	}
 	return in.turn(commands), nil
-}
-
-// within runs JavaScript that must stop at the deadline, or when ctx ends.
-func (in *Instance) within(ctx context.Context, deadline time.Time, run func() error) error {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	returned := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() { in.halt(returned) })
-	defer func() {
-		if !stop() {
-			returned <- struct{}{}
-			in.vm.SetMaxStackSize(defaultStack)
-		}
-	}()
-	return run()
-}
-
-const (
-	// haltPause leaves time for a plain interrupt to work, which keeps the line.
-	haltPause = 20 * time.Millisecond
-
-	// Limits on the depth of calls, as SetMaxStackSize takes them.
-	defaultStack, noStack = 0, 1
-)
-
-// halt stops the JavaScript that another goroutine is running, and leaves the
-// runtime alone once it has received from returned.
-//
-// An interrupt is not enough. An async function turns it into a rejected promise,
-// so a loop that calls one without waiting, such as for (;;) call(...), goes on.
-// With no stack only the loop's own code runs, and the interrupt can land there.
-// QuickJS looks for one at every 10000th jump or call, which may be the same
-// place in each round, so the stack comes back now and then to shift that place.
-func (in *Instance) halt(returned <-chan struct{}) {
-	try := func(stack uintptr, d time.Duration) (stopped bool) {
-		in.vm.SetMaxStackSize(stack) // stores one word, which QuickJS only reads
-		in.vm.Interrupt()            // each time, since entering JavaScript clears it
-		select {
-		case <-returned:
-			return true
-		case <-time.After(d):
-			return false
-		}
-	}
-	for d := haltPause; !try(defaultStack, haltPause) && !try(noStack, d); {
-		d += haltPause
-	}
 }
 
 func (in *Instance) feed(input Input) error {
@@ -220,39 +205,4 @@ func (in *Instance) begin(at float64, args json.RawMessage) error {
 	seed := sha256.Sum256([]byte(in.context.RunID))
 	_, err = in.start.Call(quickjs.UndefinedValue, main, at, string(args), string(global), "0x"+hex.EncodeToString(seed[:8]))
 	return err
-}
-
-func (in *Instance) outOfMemory() string {
-	return fmt.Sprintf("the script ran out of its %d MB of memory; hold less data at once, or raise scripts.memoryMb", in.limits.MemoryMB)
-}
-
-// The allowance for finding out where a script was when it passed a limit.
-const (
-	inquestTime   = 100 * time.Millisecond
-	inquestMemory = 1 << 20
-)
-
-// stopped returns the last turn of a script that passed a limit. The exception
-// that stopped it holds the line, and has usually become a rejected promise that
-// needs a few more jobs to reach the outbox.
-func (in *Instance) stopped(ctx context.Context, cause error, message string) Turn {
-	var stack string
-	if thrown, ok := errors.AsType[*quickjs.Error](cause); ok {
-		stack = thrown.Stack
-	}
-	in.vm.SetMemoryLimit(uintptr(in.limits.MemoryMB)<<20 + inquestMemory)
-	// Errors here only cost the line number.
-	_ = in.within(ctx, time.Now().Add(inquestTime), func() error {
-		_, err := in.vm.ExecutePendingJobs()
-		return err
-	})
-	commands, _ := in.commands(ctx)
-
-	turn := in.turn(commands)
-	for _, c := range commands {
-		if c.Op == "fail" {
-			stack = c.Stack
-		}
-	}
-	return Turn{Events: turn.Events, Ended: true, Err: call.Errorf(call.ScriptError, "%s: %s", in.script.locate(stack), message)}
 }

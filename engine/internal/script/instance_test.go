@@ -28,7 +28,7 @@ func newRun(t *testing.T, body string, c Context, limits configs.Scripts) run {
 	if err != nil {
 		t.Fatal(err)
 	}
-	in, err := s.Instantiate(c, limits)
+	in, err := NewSupply().Instantiate(s, c, limits)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,6 +95,30 @@ func TestATurnEndsAtItsTimeLimit(t *testing.T) {
 	}
 }
 
+func TestAnEndlessLoopIsBlamedOnItsOwnLine(t *testing.T) {
+	for _, body := range []string{
+		"\n\nwhile (true) {}",
+		"log(1)\nlet n = 0\nwhile (true) n++",
+		"await null\n// Spin.\nfor (;;) {\n}",
+		"function spin() {\n\n  do {} while (true)\n}\nspin()",
+	} {
+		r := newRun(t, body, Context{}, configs.Scripts{TurnTimeout: 300 * time.Millisecond, MemoryMB: 4})
+		wantFailure(t, r.give(0, "{}"), call.ScriptError, "w.js:4: the script computed for")
+	}
+}
+
+func TestALoopThatCatchesEverythingIsStopped(t *testing.T) {
+	for _, body := range []string{
+		"for (;;) try { call('a') } catch {}",
+		"const f = async () => {}; for (;;) try { f() } catch {}",
+		"let list; for (;;) try { list = { list } } catch {}",
+		"const f = () => f(); for (;;) try { f() } catch {}",
+	} {
+		r := newRun(t, body, Context{}, configs.Scripts{TurnTimeout: 300 * time.Millisecond, MemoryMB: 4})
+		wantFailure(t, r.give(0, "{}"), call.ScriptError, anyLine+": the script computed for")
+	}
+}
+
 func TestALaterTurnHasATimeLimitToo(t *testing.T) {
 	r := newRun(t, "await sleep(1)\nlog('woke'); for (;;);", Context{}, roomy)
 	r.give(0, "{}")
@@ -158,5 +182,23 @@ func TestAScriptThatThrowsFailsWithItsLine(t *testing.T) {
 		t.Run(tt.name, func(t *testing.T) {
 			wantFailure(t, newRun(t, tt.body, Context{}, roomy).give(0, "{}"), call.ScriptError, tt.want)
 		})
+	}
+}
+
+// BenchmarkRun is what a script costs a run that does nothing else.
+func BenchmarkRun(b *testing.B) {
+	s, err := Compile("echo.js", `export const meta = { name: "echo", description: "Echoes." }; return args;`)
+	if err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		in, err := NewSupply().Instantiate(s, Context{RunID: "r"}, configs.Scripts{TurnTimeout: time.Minute, MemoryMB: 64})
+		if err != nil {
+			b.Fatal(err)
+		}
+		if turn, err := in.Turn(b.Context(), Input{Value: []byte(`{"text":"hello"}`)}); err != nil || string(turn.Result) != `{"text":"hello"}` {
+			b.Fatal(turn, err)
+		}
+		in.Close()
 	}
 }

@@ -42,14 +42,14 @@ type Script struct {
 	Meta Meta
 
 	code     []byte
-	lines    int
+	lines    []string
 	bodyLine int // of the first statement after meta
 }
 
 // Compile reads a script's meta and checks its syntax, without running it. The
 // error, if any, is [configs.Problems].
 func Compile(file, source string) (*Script, error) {
-	s := &Script{File: file, lines: strings.Count(source, "\n") + 1}
+	s := &Script{File: file, lines: strings.Split(source, "\n")}
 	if !utf8.ValidString(source) {
 		return nil, configs.Problems{s.problem(firstInvalidLine(source), "this is not UTF-8 text; save the file as UTF-8")}
 	}
@@ -94,7 +94,7 @@ func compile(source string) ([]byte, error) {
 }
 
 func (s *Script) problem(line int, message string) configs.Problem {
-	return configs.Problem{File: s.File, Line: min(max(line, 1), s.lines), Message: message}
+	return configs.Problem{File: s.File, Line: min(max(line, 1), len(s.lines)), Message: message}
 }
 
 var firstWord = regexp.MustCompile(`^\w+`)

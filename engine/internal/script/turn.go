@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"regexp"
-	"strconv"
 	"strings"
 	"time"
 
@@ -111,21 +109,4 @@ func milliseconds(ms *int64) *time.Duration {
 		return nil
 	}
 	return new(time.Duration(*ms) * time.Millisecond)
-}
-
-var frame = regexp.MustCompile(`<eval>:(\d+):(\d+)`)
-
-// locate returns the script's file, with the innermost of its lines in stack.
-func (s *Script) locate(stack string) string {
-	for _, m := range frame.FindAllStringSubmatch(stack, -1) {
-		line, _ := strconv.Atoi(m[1])
-		column, _ := strconv.Atoi(m[2])
-		// QuickJS knows no line for code such as an empty loop, and then gives the
-		// start of the wrapper.
-		if line <= s.lines && (line > 1 || column > len(wrapper)) {
-			// For a loop it may give the statement before, and meta cannot be at fault.
-			return s.File + ":" + strconv.Itoa(max(line, s.bodyLine))
-		}
-	}
-	return s.File
 }
