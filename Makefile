@@ -1,0 +1,41 @@
+GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+TYPESCRIPT    := typescript@5.9.3
+
+.PHONY: build test race vet lint types tidy check fuzz bench
+
+build:
+	CGO_ENABLED=0 go build -o bin/meshd ./cmd/meshd
+
+test:
+	go test ./...
+
+# Needs a C compiler.
+race:
+	go test -race -timeout 20m ./...
+
+vet:
+	go vet ./...
+
+lint: $(GOLANGCI_LINT)
+	$(GOLANGCI_LINT) run --timeout 10m
+
+# Needs npm.
+types:
+	npm exec --yes --package=$(TYPESCRIPT) -- tsc --project .
+
+tidy:
+	go mod tidy -diff
+
+# All that CI runs.
+check: tidy vet test lint types race
+
+fuzz:
+	go test ./envelope -run '^$$' -fuzz FuzzVerify -fuzztime 30s
+	go test ./engine/internal/script -run '^$$' -fuzz FuzzMeta -fuzztime 30s
+
+bench:
+	go run ./integration/bench
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(patsubst bin/golangci-lint-%,%,$@)
+	mv bin/golangci-lint $@
