@@ -1,0 +1,42 @@
+package integration
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// blocks returns the code in one language from a page of the manual.
+func blocks(t *testing.T, page, language string) (code []string) {
+	text, err := os.ReadFile(filepath.Join("..", page))
+	check(t, err)
+	for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+		code = append(code, m[1])
+	}
+	if len(code) == 0 {
+		t.Fatalf("%s has no %s", page, language)
+	}
+	return code
+}
+
+func TestManualLinksTwoNodes(t *testing.T) {
+	c := newCluster(t)
+	billing, front := c.node("billing", "", workflow("refund", `return args;`)), c.node("front", "")
+	ports := strings.NewReplacer("127.0.0.1:7421", strings.TrimPrefix(billing.url, "http://"), "127.0.0.1:7422", c.bus)
+	shown := blocks(t, "docs/mesh.md", "yaml")
+	billing.write("meshd.yaml", ports.Replace(shown[0]))
+	front.write("meshd.yaml", ports.Replace(shown[1])+"listen: "+strings.TrimPrefix(front.url, "http://"))
+	billing.env = []string{"FRONT_KEY=" + front.cli("key").want(t, 0).stdout}
+	front.env = []string{"BILLING_KEY=" + billing.cli("key").want(t, 0).stdout}
+	start(billing, front)
+
+	front.cli("call", "billing/refund", "--args", `{"orderId": "A-1"}`).want(t, 0, "A-1")
+	wantList(t, "the tools", front.host("").tools(t), "billing__refund")
+}
+
+func TestManualScriptsCompile(t *testing.T) {
+	n := newCluster(t).node("n", "expose: {mcp: [refund, restock]}", blocks(t, "README.md", "js")[0], blocks(t, "docs/workflows.md", "js")[0])
+	n.cli("check").want(t, 0)
+}
