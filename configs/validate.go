@@ -130,6 +130,8 @@ func (v *validator) mesh() {
 	switch {
 	case m.Listen != "" && len(m.Connect) > 0:
 		v.failf("mesh.connect", "a node is a hub or dials one; remove either mesh.listen or mesh.connect")
+	case m.Listen == v.Listen && !strings.HasSuffix(m.Listen, ":0"):
+		v.failf("mesh.listen", "is also the address of listen; give the hub a port of its own, such as 7422")
 	case m.Listen != "":
 		v.listenHost("mesh.listen", m.Listen)
 	case len(m.Connect) == 0 && len(v.Peers) > 0 && !v.origin.unread["mesh.listen"]:

@@ -251,6 +251,7 @@ func (x *execution) outlastWorkers() {
 		x.workers.Wait()
 		close(x.inbox)
 	}()
-	for range x.inbox { //nolint:revive // draining is the work
+	for range x.inbox {
+		continue
 	}
 }

@@ -60,6 +60,11 @@ func (s *schema) validate(value json.RawMessage) error {
 	return nil
 }
 
+// forbids reports whether the schema plainly allows no property of that name.
+func (s *schema) forbids(name string) bool {
+	return s != nil && s.compiled.AdditionalProperties == false && s.compiled.Properties[name] == nil && len(s.compiled.PatternProperties) == 0
+}
+
 // faults flattens the library's tree of causes into one line.
 func faults(err error) string {
 	root, ok := errors.AsType[*jsonschema.ValidationError](err)

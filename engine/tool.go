@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -116,8 +115,10 @@ func (t *Tool) check(report func(key, message string)) {
 	if t.output, err = compileSchema(t.OutputSchema); err != nil {
 		report("output", err.Error())
 	}
-	if slices.Contains(t.Key, "") {
-		report("key", "has an empty name; list the names of args")
+	for _, name := range t.Key {
+		if name == "" || t.input.forbids(name) {
+			report("key", fmt.Sprintf("no call can have an arg named %q; list args that the input schema allows", name))
+		}
 	}
 	if t.keyRetention != 0 && len(t.Key) == 0 {
 		report("keyRetention", "applies to a business key; add key, or remove it")

@@ -28,14 +28,16 @@ type Gate = web.Gate
 // address.
 func MCPNames(tools []call.Tool) map[string]string { return mcpdoor.Names(tools) }
 
+// CheckMCP returns why the MCP door cannot serve a tool. Its gate must list no such tool.
+func CheckMCP(t call.Tool) error { return mcpdoor.Check(t) }
+
 // Config is what a [Server] stands on. All fields are required.
 type Config struct {
 	Node          *configs.Config // resolved
 	Logger        *slog.Logger
 	OperatorToken string
 
-	MCP, A2A Gate
-	API      call.Service
+	MCP, A2A, API Gate
 
 	// Ready reports whether the node takes calls.
 	Ready func() bool
@@ -55,8 +57,9 @@ func Listen(ctx context.Context, cfg Config) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; free the port, or change listen", err)
 	}
-	s := &Server{listener: listener, mcp: mcpdoor.New(cfg.Node, cfg.MCP, cfg.Logger)}
-	g, agents := newGuard(cfg), a2adoor.New(cfg.Node, cfg.A2A, cfg.Logger)
+	cut, cutShort := context.WithCancel(context.WithoutCancel(ctx))
+	s := &Server{listener: listener, cutShort: cutShort, mcp: mcpdoor.New(cfg.Node, cuttable{cfg.MCP, cut}, cfg.Logger)}
+	g, agents := newGuard(cfg), a2adoor.New(cfg.Node, cuttable{cfg.A2A, cut}, cfg.Logger)
 
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", g.admit(anyClient, web.RefuseRPC, s.mcp.Serve))
@@ -64,18 +67,15 @@ func Listen(ctx context.Context, cfg Config) (*Server, error) {
 	mux.Handle("POST /a2a/{address...}", g.admit(anyClient, web.RefuseRPC, agents.Serve))
 	mux.Handle("GET /a2a/{address...}", g.admit(anyClient, web.Refuse, agents.ServeCard))
 	mux.Handle("GET /.well-known/agent-card.json", g.admit(anyone, web.Refuse, agents.ServeCard))
-	for pattern, handler := range apidoor.Routes(cfg.API) {
+	for pattern, handler := range apidoor.Routes(cuttable{cfg.API, cut}) {
 		mux.Handle(pattern, g.admit(tokenHolder, web.Refuse, handler))
 	}
 	// Probes name a node by any address, and these say nothing worth guarding.
 	mux.Handle("GET /healthz", probe(func() bool { return true }))
 	mux.Handle("GET /readyz", probe(cfg.Ready))
 
-	var base context.Context
-	base, s.cutShort = context.WithCancel(context.WithoutCancel(ctx))
 	s.http = &http.Server{
 		Handler:           mux,
-		BaseContext:       func(net.Listener) context.Context { return base },
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,

@@ -67,7 +67,8 @@ func TestA2AStreamAndSubscribe(t *testing.T) {
 func TestA2ATasksAreTheirCallers(t *testing.T) {
 	c := newCluster(t)
 	a := c.node("a", exposeAll+"clients: {ide: {token: ide, allow: ['**']}, bot: {token: bot, allow: ['**']}}\n"+c.spoke()+c.trust("b"), workflow("quick", `return "done";`))
-	start(a, c.node("b", exposeAll+c.hub()+c.trust("a"), workflow("slow", `await sleep(1e9);`)))
+	b := c.node("b", exposeAll+c.hub()+c.trust("a"), workflow("slow", `await sleep(1e9);`))
+	start(a, b)
 	a.awaitTool("b/slow")
 	ide, bot, node := a.agent("b/slow", "ide"), a.agent("b/slow", "bot"), a.agent("", "ide")
 
@@ -115,6 +116,13 @@ func TestA2ATasksAreTheirCallers(t *testing.T) {
 	if outcomeOf(task).wantCode(t, call.WorkflowAborted); task.Status.State != a2a.TaskStateCanceled {
 		t.Errorf("the task is %s, want canceled", task.Status.State)
 	}
+
+	if _, err := node.ListTasks(node.ctx, &a2a.ListTasksRequest{PageToken: "junk"}); !errors.Is(err, a2a.ErrInvalidParams) {
+		t.Errorf("a made-up page token gives %v", err)
+	}
+	b.kill()
+	a.awaitPeer("b", "down")
+	wantList(t, "all tasks while the peer is away", list(node, a2a.ListTasksRequest{}), string(quick)+"/1")
 }
 
 func TestA2ATextAsArgs(t *testing.T) {

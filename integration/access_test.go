@@ -92,6 +92,11 @@ clients:
 	wantParts(t, text, "NOT_FOUND")
 	n.wantRuns("write", 0)
 
+	for _, body := range []string{`{"tool": "read"} junk`, `{"tool": "read", "kye": "k"}`} {
+		if status, text := n.request("POST", "/api/v1/runs", body, "Authorization", "Bearer ops-token"); status != http.StatusBadRequest {
+			t.Errorf("%s got %d %s, want 400", body, status, text)
+		}
+	}
 	remote := func(token string, args ...string) output {
 		return runMeshd(t, t.TempDir(), []string{"MESHD_TOKEN=" + token}, append(args, "--url", n.url)...)
 	}

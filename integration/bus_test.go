@@ -123,7 +123,7 @@ func (p *puppet) ask(members string) wireReply {
 const someone = `{"tenant":"default","client":"someone"}`
 
 // start returns the members of a request to start a run.
-func (p *puppet) start(caller, tool, args, key string) string {
-	return fmt.Sprintf(`"verb":"start","call":{"caller":%s,"tool":%q,"args":%s,"key":%q,"firstTry":%q,"path":[{"node":%q,"tool":"t","args":"d"}]}`,
-		caller, tool, args, key, time.Now().Format(time.RFC3339), p.name)
+func (p *puppet) start(caller, tool, key string) string {
+	return fmt.Sprintf(`"verb":"start","call":{"caller":%s,"tool":%q,"args":{},"key":%q,"firstTry":%q,"path":[{"node":%q,"tool":"t","args":"d"}]}`,
+		caller, tool, key, time.Now().Format(time.RFC3339), p.name)
 }

@@ -72,7 +72,7 @@ func TestHopLimit(t *testing.T) {
 	nodes[9].wantRuns("relay", 0)
 
 	// A node's own limit narrows what it was given, for all that comes after it.
-	nodes[1].edit("meshd.yaml", "mesh: {", "mesh: {maxHops: 2, ")
+	nodes[1].editConfig("mesh: {", "mesh: {maxHops: 2, ")
 	nodes[1].restart()
 	h.call("relay", `{"left": 3}`, "").wantCode(t, call.HopsLimitExceeded, "hop 3")
 }

@@ -129,7 +129,7 @@ func TestCheckReportsEveryMistake(t *testing.T) {
 listen: 0.0.0.0:7420
 shutdownTimeout: 25
 expose:
-  mcp: [refnud, "ledgr/*"]
+  mcp: [refnud, "ledgr/*", header]
 mesh:
   connect: ${HUB}
   maxhops: 3
@@ -146,6 +146,8 @@ peers:
 		"f.js": "export const meta = {\n  name: 'schema',\n  input: { type: 'objekt' },\n  key: 'id',\n};",
 		"g.js": "export const meta = {\n  name: 'x' + 1,\n};",
 		"h.js": workflow("imports", "import fs from 'node:fs';"),
+		"i.js": workflow(`typo key: ["orderid"], input: { properties: { orderId: {} }, additionalProperties: false }`, ""),
+		"j.js": workflow(`header input: { type: "object", properties: { a: { type: "string", "x-mcp-header": "bad name" } } }`, ""),
 	} {
 		n.write("workflows/"+file, text)
 	}
@@ -166,6 +168,8 @@ peers:
 		{"f.js:4", `key: ["orderId"]`},
 		{"g.js:2", "without running"},
 		{"h.js:2", "no imports"},
+		{"i.js:1", `no call can have an arg named "orderid"`},
+		{"j.js:1", "MCP cannot serve"},
 	}
 
 	problems := decode[struct{ Problems configs.Problems }](t, n.cli("check", "--json").want(t, 2).stdout).Problems
@@ -197,6 +201,7 @@ mesh: {connect: "${BUS}"}
 peers: {p: {keys: ["${P_KEY}"], allow: ["**"]}}
 `,
 		workflow(`everywhere input: { type: "object", properties: { n: { maximum: 10 } } }, output: { type: "object" }`, ""),
+		workflow(`header input: { type: "object", properties: { a: { type: "string", "x-mcp-header": "bad name" } } }`, ""),
 		workflow("agent", ""), workflow("inside", ""), workflow("report.v2", ""), workflow(strings.Repeat("long", 20), ""))
 
 	before := filesIn(t, n.dir)

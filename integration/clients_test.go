@@ -150,13 +150,17 @@ func (a agent) call(id, args string) outcome { return a.send(message(id, args)) 
 
 func (a agent) send(req *a2a.SendMessageRequest) outcome {
 	reply, err := a.SendMessage(a.ctx, req)
+	if err != nil {
+		return refusalOf(err)
+	}
+	return outcomeOf(reply.(*a2a.Task))
+}
+
+func refusalOf(err error) outcome {
 	if refusal, ok := errors.AsType[*a2a.Error](err); ok {
 		return outcome{text: refusal.Message, code: codeIn(refusal.Details), err: err}
 	}
-	if err != nil {
-		return outcome{err: err}
-	}
-	return outcomeOf(reply.(*a2a.Task))
+	return outcome{err: err}
 }
 
 // begin starts a task and does not wait for it.

@@ -120,7 +120,7 @@ func TestCancelReachesAPeerThatIsAway(t *testing.T) {
 func TestSIGTERMLetsCallsFinish(t *testing.T) {
 	c := newCluster(t)
 	a, b, _ := c.chain(idle, workflow("job", `await call("c/hold"); return await call("c/book", "last");`), idle)
-	b.edit("meshd.yaml", "expose:", "shutdownTimeout: 10m\nexpose:")
+	b.editConfig("expose:", "shutdownTimeout: 10m\nexpose:")
 	b.restart()
 	a.awaitPeer("b", "up")
 	direct, viaA := b.hostWith("", sessions, nil), a.host("")
@@ -152,20 +152,29 @@ func TestSIGTERMLetsCallsFinish(t *testing.T) {
 
 func TestSIGTERMDoesNotWaitPastTheTimeout(t *testing.T) {
 	c := newCluster(t)
-	n := c.withFuncs(c.node("n", exposeAll+"shutdownTimeout: 2s\n", workflow("job", `await call("book", 1); await call("hold"); return "done";`)))
+	n := c.withFuncs(c.node("n", exposeAll+"shutdownTimeout: 6s\n", workflow("job", `await call("book", 1); await call("hold"); return "done";`)))
 	start(n)
 	h := n.host("")
 	reply := background(func() outcome { return h.call("job", `{}`, "k") })
 	c.world.awaitHold(t)
+	client, streaming := n.agent("job", ""), make(chan struct{}, 10)
+	stream := background(func() outcome {
+		for _, err := range client.SendStreamingMessage(client.ctx, message("k", `{}`)) {
+			if err != nil {
+				return refusalOf(err)
+			}
+			streaming <- struct{}{}
+		}
+		return outcome{}
+	})
+	receive(t, "the stream's start", streaming)
 
 	n.terminate()
 	if status := n.awaitExit(); status != 0 {
 		t.Errorf("exit status %d, want 0", status)
 	}
-	// On a slow machine, the connection may close before the node's last words.
-	if got := receive(t, "the reply", reply); got.err == nil {
-		got.wantCode(t, call.OutcomeUnknown, "same key")
-	}
+	receive(t, "the reply", reply).wantCode(t, call.OutcomeUnknown, "same key")
+	receive(t, "the stream's end", stream).wantCode(t, call.OutcomeUnknown, "same key")
 
 	start(n)
 	c.world.release()

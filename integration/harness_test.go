@@ -148,7 +148,8 @@ func (n *node) write(name, text string) {
 	check(n.t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-func (n *node) edit(name, old, replacement string) {
+func (n *node) editConfig(old, replacement string) {
+	const name = "meshd.yaml"
 	text, err := os.ReadFile(filepath.Join(n.dir, name))
 	check(n.t, err)
 	if !bytes.Contains(text, []byte(old)) {

@@ -59,7 +59,7 @@ func TestMCPShapesOfArgsAndResults(t *testing.T) {
 		n := c.node("n", exposeAll,
 			workflow(`double input: { type: "number" }, output: { type: "number" }`, `return args * 2;`),
 			workflow(`liar output: { type: "object", required: ["ok"] }`, `return {};`),
-			workflow("whoami", `return context;`))
+			workflow(`whoami input: { properties: { any: true, none: false } }`, `return context;`))
 		start(n)
 		h := n.hostWith("", era, nil)
 
@@ -73,7 +73,14 @@ func TestMCPShapesOfArgsAndResults(t *testing.T) {
 		h.call("missing", `{}`, "").wantCode(t, call.NotFound)
 		h.call("*", `{}`, "").wantCode(t, call.NotFound)
 		h.call("whoami", `{}`, "meshd:mine").wantCode(t, call.InvalidArgs)
-		h.send(&mcp.CallToolParams{Name: "whoami", Meta: mcp.Meta{"meshd/key": 7}}).wantCode(t, call.InvalidArgs, "meshd/key")
+		for _, meta := range []mcp.Meta{{"meshd/key": 7}, {"meshd/key": ""}, {"meshd/context": map[string]string{"tennant": "acme"}}} {
+			h.send(&mcp.CallToolParams{Name: "whoami", Meta: meta}).wantCode(t, call.InvalidArgs, "meshd/")
+		}
+		listed, err := h.ListTools(h.ctx, nil)
+		check(t, err)
+		if got, _ := json.Marshal(listed.Tools[2].InputSchema); string(got) != `{"properties":{"any":{},"none":{"not":{}}},"type":"object"}` {
+			t.Errorf("the input schema is %s, which not every host can read", got)
+		}
 
 		got := h.send(&mcp.CallToolParams{Name: "whoami", Meta: mcp.Meta{"meshd/context": json.RawMessage(`{"threadId":"t","ownerId":"o","attributes":{"n":9007199254740993}}`)}})
 		got.want(t, `{"runId":"`+got.run+`","caller":"anonymous","tenant":"default","threadId":"t","ownerId":"o","hops":0,"attributes":{"n":9007199254740993}}`)

@@ -28,7 +28,7 @@ func TestBadEnvelopesRunNothing(t *testing.T) {
 	count := 0
 	request := func() string {
 		count++
-		return fmt.Sprintf(`{"id":"r%d",%s}`, count, a.start(someone, "idle", "{}", fmt.Sprint("k", count)))
+		return fmt.Sprintf(`{"id":"r%d",%s}`, count, a.start(someone, "idle", fmt.Sprint("k", count)))
 	}
 	good := func() envelope.Envelope { return a.seal(envelope.Request, a.session, request(), time.Now()) }
 
@@ -51,7 +51,7 @@ func TestBadEnvelopesRunNothing(t *testing.T) {
 	}
 
 	// The node takes envelopes in order, so by this reply it has judged them all.
-	if r := a.ask(a.start(someone, "idle", "{}", "good")); r.Run.ID == "" {
+	if r := a.ask(a.start(someone, "idle", "good")); r.Run.ID == "" {
 		t.Fatalf("a good envelope got %+v", r)
 	}
 	b.awaitRun("idle", call.Completed)
@@ -100,8 +100,8 @@ func TestReplayRunsNothingNew(t *testing.T) {
 	start(b)
 	a.greet("[]")
 
-	taken := a.seal(envelope.Request, a.session, `{"id":"r1",`+a.start(someone, "idle", "{}", "k1")+"}", time.Now())
-	refused := a.seal(envelope.Request, a.session, `{"id":"r2",`+a.start(someone, "later", "{}", "k2")+"}", time.Now())
+	taken := a.seal(envelope.Request, a.session, `{"id":"r1",`+a.start(someone, "idle", "k1")+"}", time.Now())
+	refused := a.seal(envelope.Request, a.session, `{"id":"r2",`+a.start(someone, "later", "k2")+"}", time.Now())
 	a.publish(taken)
 	first := a.awaitReply("r1").Run
 	a.publish(refused)
@@ -117,10 +117,10 @@ func TestReplayRunsNothingNew(t *testing.T) {
 	a.publish(taken)
 	a.publish(refused)
 
-	if retry := a.ask(a.start(someone, "idle", "{}", "k1")).Run; retry.ID != first.ID || !retry.Joined {
+	if retry := a.ask(a.start(someone, "idle", "k1")).Run; retry.ID != first.ID || !retry.Joined {
 		t.Errorf("a retry got %+v, want it to join %s", retry, first.ID)
 	}
-	a.ask(a.start(someone, "marker", "{}", "k3"))
+	a.ask(a.start(someone, "marker", "k3"))
 	b.wantRuns("idle", 1)
 	b.wantRuns("later", 0)
 }
@@ -208,21 +208,21 @@ peers:
 	}
 
 	for _, tool := range []string{"other", "hidden", "missing", "meshd/describe"} {
-		wantRefusal(a.start(`{"tenant":"default","client":"x","operator":true}`, tool, "{}", "k"), call.NotFound)
+		wantRefusal(a.start(`{"tenant":"default","client":"x","operator":true}`, tool, "k"), call.NotFound)
 		wantRefusal(fmt.Sprintf(`"verb":"cancel","run":{"tool":%q,"key":"k","caller":%s}`, tool, someone), call.NotFound)
 		wantRefusal(fmt.Sprintf(`"verb":"list","query":{"tools":[%q],"caller":%s}`, tool, someone), call.NotFound)
 	}
-	wantRefusal(a.start(`{"tenant":"acme","client":"someone"}`, "shared", "{}", "k"), call.Forbidden)
+	wantRefusal(a.start(`{"tenant":"acme","client":"someone"}`, "shared", "k"), call.Forbidden)
 
-	theirs := second.ask(second.start(someone, "shared", "{}", "k")).Run.ID
-	own := a.ask(a.start(someone, "shared", "{}", "k")).Run.ID
+	theirs := second.ask(second.start(someone, "shared", "k")).Run.ID
+	own := a.ask(a.start(someone, "shared", "k")).Run.ID
 	wantOutOfReach(theirs)
 	if runs := a.ask(`"verb":"list","query":{"caller":` + someone + "}").Page.Runs; len(runs) != 1 || runs[0].ID != own {
 		t.Errorf("a lists %+v, want only its own run %s", runs, own)
 	}
 
 	// A grant is checked on every verb, so one that is taken back covers old runs too.
-	b.edit("meshd.yaml", "allow: [shared, hidden]", "allow: []")
+	b.editConfig("allow: [shared, hidden]", "allow: []")
 	b.restart()
 	a.greet("[]")
 	wantOutOfReach(own)
@@ -290,7 +290,7 @@ func TestHubAdmitsOnlyItsPeers(t *testing.T) {
 	wantParts(t, receive(t, "a violation", violations).Error(), `Publish to "meshd.hub.b"`)
 
 	// A node that was refused keeps trying, and gets in once it is listed.
-	hub.edit("meshd.yaml", "peers:\n", c.trust("stranger"))
+	hub.editConfig("peers:\n", c.trust("stranger"))
 	hub.restart()
 	stranger.awaitPeer("hub", "up")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
 	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/expose"
 	"github.com/meshd/meshd/internal/address"
 )
 
@@ -14,6 +15,7 @@ import (
 // immutable, so a change is a swap.
 type catalog struct {
 	byDoor map[door][]call.Tool
+	unfit  map[string]error // why MCP cannot serve tools that it is told to, by address
 }
 
 func newCatalog(cfg *configs.Config, local []*engine.Tool, remote []call.Tool) *catalog {
@@ -23,10 +25,17 @@ func newCatalog(cfg *configs.Config, local []*engine.Tool, remote []call.Tool) *
 	}
 	slices.SortFunc(all, func(a, b call.Tool) int { return strings.Compare(a.Address, b.Address) })
 
-	c := &catalog{byDoor: map[door][]call.Tool{programDoor: all}}
+	c := &catalog{byDoor: map[door][]call.Tool{programDoor: all}, unfit: map[string]error{}}
 	for d, patterns := range exposed(cfg) {
 		c.byDoor[d] = slices.DeleteFunc(slices.Clone(all), func(t call.Tool) bool { return !address.Match(patterns, t.Address) })
 	}
+	c.byDoor[mcpDoor] = slices.DeleteFunc(c.byDoor[mcpDoor], func(t call.Tool) bool {
+		err := expose.CheckMCP(t)
+		if err != nil {
+			c.unfit[t.Address] = err
+		}
+		return err != nil
+	})
 	return c
 }
 
@@ -35,7 +44,11 @@ func (n *Node) gatherCatalog() *catalog {
 	for name := range n.cfg.Peers {
 		remote = append(remote, n.bus.Peer(name).Tools()...)
 	}
-	return newCatalog(n.cfg, n.local, remote)
+	c := newCatalog(n.cfg, n.local, remote)
+	for addr, why := range c.unfit {
+		n.logger.Warn("a tool is left out of MCP", "tool", addr, "why", why)
+	}
+	return c
 }
 
 // toolsChanged takes in a peer's new offer. The bus calls it from one goroutine.

@@ -99,9 +99,16 @@ func danglingNames(cfg *configs.Config, tools []*engine.Tool) configs.Problems {
 
 // Check returns all that is wrong with a config and its scripts, as
 // [configs.Problems], without opening a node. It is stricter than [Open], which only
-// warns of a name under expose or allow that stands for nothing.
+// warns of a name under expose or allow that stands for nothing, and of a tool that
+// MCP cannot serve.
 func Check(cfg *configs.Config, funcs ...Func) error {
 	cfg, tools, err := load(cfg, funcs)
 	problems, _ := errors.AsType[configs.Problems](err)
+	unfit := newCatalog(cfg, tools, nil).unfit
+	for _, t := range tools {
+		if why := unfit[t.Address]; why != nil {
+			problems = append(problems, configs.Problem{File: t.File, Line: t.Line, Message: fmt.Sprintf("MCP cannot serve this tool: %v; correct its input schema", why)})
+		}
+	}
 	return append(problems, danglingNames(cfg, tools)...).Err()
 }

@@ -7,17 +7,23 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/oklog/ulid/v2"
+
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
 )
 
-// List asks each node that runs one of the query's tools, and merges their pages.
+// List asks each node that runs one of the query's tools, and merges their pages. A peer
+// that is away is passed over, unless the query names a tool of its.
 func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error) {
 	if q.Caller, err = g.vet(q.Caller); err != nil {
 		return page, err
 	}
 	if !slices.Contains([]call.Status{"", call.Running, call.Paused, call.Completed, call.Failed, call.Aborted}, q.Status) {
 		return page, call.Errorf(call.InvalidArgs, "%.100q is no status; use running, paused, completed, failed or aborted", q.Status)
+	}
+	if _, err := ulid.ParseStrict(q.Before); q.Before != "" && err != nil {
+		return page, call.Errorf(call.InvalidArgs, "%.100q marks no page; pass on what the previous page gave", q.Before)
 	}
 	if q.Limit < 1 || q.Limit > call.MaxPage {
 		q.Limit = call.MaxPage
@@ -31,11 +37,11 @@ func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error
 		return page, err
 	}
 
-	more := false
+	more, named := false, len(q.Tools) > 0
 	for _, peer := range slices.Sorted(maps.Keys(byPeer)) {
 		q.Tools = byPeer[peer]
 		part, err := g.node.route(q.Tools[0], "/").List(ctx, q)
-		if err != nil {
+		if err != nil && (named || peer == "" || !call.AsError(err).Transient()) {
 			return call.Page{}, err
 		}
 		page.Runs, page.Total, more = append(page.Runs, part.Runs...), page.Total+part.Total, more || part.Next != ""

@@ -166,15 +166,16 @@ func (n *Node) shutDown() error {
 	reserve := min(timeout/4, maxReserve)
 	drain, cancel := context.WithTimeout(context.Background(), timeout-reserve)
 	defer cancel()
-	last, cancel := context.WithTimeout(context.Background(), timeout-reserve/2)
+	lastWords, cancel := context.WithTimeout(context.Background(), timeout-reserve/2)
 	defer cancel()
+	giveUp := time.After(timeout - reserve/4)
 	defer context.AfterFunc(drain, n.stop)()
 
 	if errors.Join(n.engine.Drain(drain), n.bus.Drain(drain)) != nil {
 		n.logger.Warn("some calls outlast shutdownTimeout; their runs go on at the next start")
 	}
 	if n.server != nil {
-		n.server.Shutdown(drain, last)
+		n.server.Shutdown(drain, lastWords)
 	}
 	n.stop()
 
@@ -185,7 +186,7 @@ func (n *Node) shutDown() error {
 	}()
 	select {
 	case <-stopped:
-	case <-last.Done():
+	case <-giveUp:
 		n.logger.Warn("some work did not stop when told to, and is left behind")
 	}
 	return n.release()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,9 +91,7 @@ func readContext(value string) (c call.Context, err error) {
 	if err != nil {
 		return c, err
 	}
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.DisallowUnknownFields()
-	if dec.Decode(&c) != nil {
+	if jsonvalue.DecodeStrict(text, &c) != nil {
 		return c, usagef("--context needs an object with no more than threadId, ownerId and tenant, which are text, and attributes")
 	}
 	return c, nil

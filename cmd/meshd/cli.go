@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,7 +31,8 @@ type cli struct {
 	config, env, url string
 	json             bool
 
-	begun bool // the command line has been understood
+	begun     bool  // the command line has been understood
+	unprinted error // the first failure to write data
 }
 
 // action adapts a command's work to cobra, whose own errors are all about usage.
@@ -104,7 +106,8 @@ func printJSON[T any](c *cli, v T) error {
 
 // printf writes a line of data.
 func (c *cli) printf(format string, args ...any) {
-	fmt.Fprintln(c.stdout, inert(fmt.Sprintf(format, args...)))
+	_, err := fmt.Fprintln(c.stdout, inert(fmt.Sprintf(format, args...)))
+	c.unprinted = cmp.Or(c.unprinted, err)
 }
 
 // notef writes a line that is no data.

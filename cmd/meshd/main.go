@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -50,7 +51,7 @@ func run() int {
 	if err != nil && !c.begun {
 		err = usagef("%v\nRun `%s --help` for usage.", err, cmd.CommandPath())
 	}
-	return c.exit(err)
+	return c.exit(cmp.Or(err, c.unprinted))
 }
 
 // A usageError is a mistake on the command line.

@@ -99,3 +99,17 @@ func Text(data []byte) (text string, ok bool) {
 	ok = jsontext.Value(data).Kind() == '"' && json.Unmarshal(data, &text) == nil
 	return text, ok
 }
+
+// DecodeStrict is [json.Unmarshal] for what people write, where a mistyped name must
+// not pass for an absent one.
+func DecodeStrict[T any](data []byte, v *T) error {
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(v); err != nil {
+		return err
+	}
+	if _, err := dec.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("more text follows the JSON value")
+	}
+	return nil
+}

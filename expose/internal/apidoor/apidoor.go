@@ -3,7 +3,6 @@
 package apidoor
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/expose/internal/web"
+	"github.com/meshd/meshd/internal/jsonvalue"
 )
 
 // Routes returns the handlers of the API by pattern.
@@ -44,9 +44,7 @@ func decode[T any](r web.Request, body *T) error {
 	if refusal := web.Peek(r.Payload, new(struct{})); refusal != nil {
 		return refusal
 	}
-	dec := json.NewDecoder(bytes.NewReader(r.Payload))
-	dec.DisallowUnknownFields() // a mistyped "key" must not pass for none
-	if err := dec.Decode(body); err != nil {
+	if err := jsonvalue.DecodeStrict(r.Payload, body); err != nil {
 		return call.Errorf(call.InvalidArgs, "the request's body: %v; docs/http.md has its form", err)
 	}
 	return nil
@@ -75,6 +73,7 @@ func (d door) start(r web.Request) (call.Run, error) {
 	if err := decode(r, &body); err != nil {
 		return call.Run{}, err
 	}
+	r.Caller.Tenant = cmp.Or(body.Context.Tenant, r.Caller.Tenant)
 	return d.node.Start(r.Context(), call.Request{
 		Tool: body.Tool, Args: body.Args, Key: cmp.Or(body.Key, r.Header.Get("Idempotency-Key")), Caller: r.Caller, Context: body.Context,
 	})

@@ -48,8 +48,8 @@ func (d *Door) request(x *exchange, in mcp.CallToolRequest) (call.Request, *call
 		}
 		req.Args = wrapper[argsName]
 	}
-	if key := x.Params.Meta.Key; key != nil && json.Unmarshal(key, &req.Key) != nil {
-		return req, call.Errorf(call.InvalidArgs, "%s needs a string; put the key in quotes", web.MetaKey)
+	if key := x.Params.Meta.Key; key != nil && string(key) != "null" && (json.Unmarshal(key, &req.Key) != nil || req.Key == "") {
+		return req, call.Errorf(call.InvalidArgs, "%s needs a string that is not empty; give it one, or leave it out", web.MetaKey)
 	}
 	var refusal *call.Error
 	req.Context, refusal = web.ParseContext(x.Params.Meta.Context)

@@ -31,7 +31,6 @@ const (
 // A Door is the MCP endpoint of a node.
 type Door struct {
 	gate      web.Gate
-	logger    *slog.Logger
 	server    *server.MCPServer
 	transport *server.StreamableHTTPServer
 
@@ -58,7 +57,7 @@ type exchange struct {
 
 // New returns a door, which must be closed.
 func New(node *configs.Config, gate web.Gate, logger *slog.Logger) *Door {
-	d := &Door{gate: gate, logger: logger}
+	d := &Door{gate: gate}
 	d.streams, d.endStreams = context.WithCancel(context.Background())
 
 	hooks := new(server.Hooks)

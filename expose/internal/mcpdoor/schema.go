@@ -43,7 +43,34 @@ func describe(t call.Tool, name string) (tool mcp.Tool, wrappedArgs bool) {
 		tool.RawOutputSchema = t.OutputSchema
 	case maybeObject: // whether a result is wrapped depends on its value, so no schema fits
 	}
+	tool.RawInputSchema, tool.RawOutputSchema = spellOut(tool.RawInputSchema), spellOut(tool.RawOutputSchema)
 	return tool, wrappedArgs
+}
+
+// Check returns why MCP cannot serve a tool, if it cannot.
+func Check(t call.Tool) error {
+	tool, _ := describe(t, t.Address)
+	return mcp.ValidateParamHeaderAnnotations(&tool)
+}
+
+// spellOut writes the schemas true and false of a schema's properties as objects. The
+// TypeScript client rejects the whole list of tools for one of them.
+func spellOut(schema json.RawMessage) json.RawMessage {
+	var keywords, properties map[string]json.RawMessage
+	if json.Unmarshal(schema, &keywords) != nil || json.Unmarshal(keywords["properties"], &properties) != nil {
+		return schema
+	}
+	changed := false
+	for name, property := range properties {
+		if object, ok := map[string]string{"true": `{}`, "false": `{"not":{}}`}[string(property)]; ok {
+			properties[name], changed = json.RawMessage(object), true
+		}
+	}
+	if !changed {
+		return schema
+	}
+	text, _ := jsonvalue.Marshal(properties) // all of it is JSON
+	return with(schema, "properties", string(text))
 }
 
 // A shape is what the type at the top of a schema says of its values.

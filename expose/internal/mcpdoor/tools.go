@@ -28,7 +28,8 @@ type entry struct {
 	wrappedArgs bool
 }
 
-// Refresh takes in the gate's tools, and tells the hosts if they have changed.
+// Refresh takes in the gate's tools, and tells the hosts if they have changed. Each
+// must have passed [Check], or the library panics.
 func (d *Door) Refresh() {
 	d.refreshing.Lock()
 	defer d.refreshing.Unlock()
@@ -40,11 +41,6 @@ func (d *Door) Refresh() {
 	names := Names(t.source)
 	for _, source := range t.source {
 		tool, wrapped := describe(source, names[source.Address])
-		// The library would panic on such a tool.
-		if err := mcp.ValidateParamHeaderAnnotations(&tool); err != nil {
-			d.logger.Warn("a tool is left out of MCP", "tool", source.Address, "why", err)
-			continue
-		}
 		t.byName[tool.Name] = entry{source.Address, wrapped}
 		served = append(served, server.ServerTool{Tool: tool, Handler: d.call})
 	}

@@ -108,8 +108,8 @@ func Peek[T any](payload []byte, v *T) *call.Error {
 
 // ParseContext reads the value of [MetaContext], which may be absent.
 func ParseContext(raw json.RawMessage) (c call.Context, refusal *call.Error) {
-	if raw != nil && json.Unmarshal(raw, &c) != nil {
-		return c, call.Errorf(call.InvalidArgs, "%s needs an object, with text for threadId, ownerId and tenant", MetaContext)
+	if raw != nil && jsonvalue.DecodeStrict(raw, &c) != nil {
+		return c, call.Errorf(call.InvalidArgs, "%s needs an object with no more than threadId, ownerId and tenant, which are text, and attributes", MetaContext)
 	}
 	return c, nil
 }
