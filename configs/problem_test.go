@@ -88,6 +88,7 @@ func TestMistakesOfValue(t *testing.T) {
 		{"hub with no scheme", named + "mesh: { connect: 'hub:7422' }", "2: mesh.connect: … nats://hub:7422"},
 		{"TLS on a hub", named + "mesh:\n  listen: :7422\n  tls: { ca: ca.pem }", "4: mesh.tls: … remove it"},
 		{"certificate with no key", named + "mesh:\n  tls: { cert: c.pem }", "3: mesh.tls: needs both"},
+		{"hub on the port of HTTP", named + "mesh: { listen: 127.0.0.1:7420 }", "2: mesh.listen: … a port of its own"},
 		{"too many hops", named + "mesh: { maxHops: 65 }", "2: mesh.maxHops: … 1 to 64"},
 		{"too little memory", named + "scripts: { memoryMb: 3 }", "2: scripts.memoryMb: … 4 to 4000"},
 		{"peers with no bus", named + "peers: { b: { keys: '${KEY}' } }", "1: mesh.connect: … hub's URL"},

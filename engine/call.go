@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/meshd/meshd/call"
@@ -49,13 +50,15 @@ func (x *execution) makeCall(s *step) {
 	since, giveUp := s.Since, s.Since.Add(*cmp.Or(s.spec.Reach, new(defaultReach)))
 	child := call.Run{ID: s.Child, Joined: s.Joined, Cursor: s.Cursor, Pending: s.Below.Pending, Awaits: s.Below.Awaits}
 
+	dock := new(dock)
+	s.dock = dock
 	x.spawn(s, func(ctx context.Context, post func(func())) {
 		if child.ID == "" {
 			if wait.For(ctx, x.e.cfg.Clock, x.e.cfg.Clock.Until(since)) != nil {
 				return
 			}
 			var refusal *call.Error
-			child, refusal = x.e.reach(ctx, req, giveUp, func() { post(func() { s.doubt = true }) })
+			child, refusal = x.e.reach(ctx, req, giveUp, dock, func() { post(func() { s.doubt = true }) })
 			switch {
 			case ctx.Err() != nil:
 				return
@@ -74,12 +77,35 @@ func (x *execution) makeCall(s *step) {
 	})
 }
 
+// A dock lets an execution that abandons a call learn that its worker has nothing
+// under way, and keep it so. The nil dock is closed.
+type dock struct{ away, closed atomic.Bool }
+
+func (d *dock) leave() bool {
+	d.away.Store(true)
+	return !d.closed.Load()
+}
+
+func (d *dock) comeBack() { d.away.Store(false) }
+
+// close reports whether the call is in the dock, where it then stays.
+func (d *dock) close() bool {
+	if d == nil {
+		return true
+	}
+	d.closed.Store(true)
+	return !d.away.Load()
+}
+
 // reach sends a request until it is taken or refused for good. A request with a
 // FirstTry may have arrived before, and inDoubt is called when one comes to that
 // state. From then on, only the executor can say that the call did not run: any
 // other refusal becomes OUTCOME_UNKNOWN, and the time to give up never comes.
-func (e *Engine) reach(ctx context.Context, req call.Request, giveUp time.Time, inDoubt func()) (call.Run, *call.Error) {
+func (e *Engine) reach(ctx context.Context, req call.Request, giveUp time.Time, d *dock, inDoubt func()) (call.Run, *call.Error) {
 	for failures := 0; ; failures++ {
+		if req.FirstTry.IsZero() && !d.leave() {
+			return call.Run{}, nil // the step was abandoned, and ctx has ended
+		}
 		tried := e.now()
 		run, err := e.cfg.Steps.Start(ctx, req)
 		if err == nil {
@@ -89,6 +115,9 @@ func (e *Engine) reach(ctx context.Context, req call.Request, giveUp time.Time, 
 		if refusal.Reach == call.Unanswered && req.FirstTry.IsZero() {
 			req.FirstTry = tried
 			inDoubt()
+		}
+		if req.FirstTry.IsZero() && refusal.Code != call.OutcomeUnknown {
+			d.comeBack()
 		}
 		switch doubt := !req.FirstTry.IsZero(); {
 		case !refusal.Transient() && doubt:
@@ -142,7 +171,7 @@ func (x *execution) heard(s *step, child call.Run) {
 		}
 		failure := cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
 		unsure := []call.Code{call.OutcomeUnknown, call.DeadlineExceeded, call.Denied}
-		x.failed(s, failure, child.Status == call.Failed && !slices.Contains(unsure, failure.Code))
+		x.failed(s, failure, child.Status == call.Failed && !child.Effects && !slices.Contains(unsure, failure.Code))
 		return
 	}
 

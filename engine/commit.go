@@ -53,6 +53,8 @@ func (x *execution) log(events ...call.Event) {
 	}
 }
 
+const partlyDone = "; but earlier steps of the run took effect, and a new run would repeat them"
+
 // finish ends the run with the next commit, unless it has an ending already.
 func (x *execution) finish(result json.RawMessage, failure *call.Error) {
 	if x.end != nil {
@@ -74,6 +76,10 @@ func (x *execution) finish(result json.RawMessage, failure *call.Error) {
 	}
 	for _, s := range x.openSteps() {
 		x.abandon(s)
+	}
+	// As a refusal, this code tells a caller that it is safe to start again.
+	if e := x.end.err; e != nil && e.Code == call.Unavailable && x.effects && !strings.HasSuffix(e.Message, partlyDone) {
+		e.Message += partlyDone
 	}
 }
 
@@ -100,8 +106,10 @@ func (x *execution) abandon(s *step) {
 	switch {
 	case s.Kind == stepCall && !s.begun:
 		x.log(call.Event{Text: fmt.Sprintf("the call of %s was never sent, because the run ended first; await it if it is needed", s.Target)})
+	case s.Kind == stepCall && !s.doubt && s.dock.close():
+		// Every try was refused, and there will be no other.
 	case s.Kind == stepCall:
-		x.effects = x.effects || !s.Joined
+		x.effects = true
 		x.next.cancels = append(x.next.cancels, call.Ref{Caller: x.stepCaller(), Tool: s.Target, Key: x.keyOf(s)})
 		x.save(s)
 	case s.Kind == stepFunc && !x.tool.ReadOnly && (s.Sent || x.tool.repeatable && s.doubt || s.Pause != nil && s.Pause.Kind == call.Settle):

@@ -179,7 +179,9 @@ func (x *execution) await(alarm time.Time) {
 		x.draining, x.linger = true, minLinger
 		return
 	case <-x.poked:
-		x.err = x.readSignals()
+		if err := x.readSignals(); err != nil {
+			x.err = err
+		}
 	case apply := <-x.inbox:
 		apply()
 	}

@@ -122,10 +122,10 @@ func (x *execution) openStep(spec script.Step, at time.Time, journal map[int]*st
 	switch {
 	case spec.Sleep:
 		kind = stepSleep
-	case x.tool.program == programFunc:
-		kind = stepFunc
 	case x.tool.program == programCancel:
 		kind = stepCancel
+	case x.tool.script == nil:
+		kind = stepFunc
 	}
 	s := journal[spec.N]
 	if s == nil {
@@ -152,7 +152,7 @@ func (x *execution) diverge(n int) {
 func (x *execution) retry(s *step, at time.Time) {
 	x.interrupt(s)
 	s.Attempt++
-	s.Since, s.Sent, s.doubt = at, false, false
+	s.Since, s.Sent, s.doubt, s.dock = at, false, false, nil
 	s.Child, s.Joined, s.Cursor, s.Below = "", false, 0, waiting{}
 	x.save(s)
 	x.next.ready = append(x.next.ready, s)

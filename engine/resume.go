@@ -67,6 +67,9 @@ func (x *execution) resume() error {
 	if err := x.replay(journal); err != nil {
 		return err
 	}
+	if s := x.open[1]; program == programRepeatable && !x.tool.repeatable && s != nil && s.Pause == nil {
+		s.Sent = true // the function has changed, and an attempt may have been made
+	}
 	x.linger = max(minLinger, lingerPerReplay*time.Since(started))
 	return x.readSignals()
 }
@@ -148,7 +151,7 @@ func (x *execution) holdBack(journal map[int]*step) error {
 	// Without a replay, only the steps in the journal are known.
 	for _, s := range journal {
 		if s.turn == 0 {
-			s.begun, x.open[s.n] = true, s
+			s.begun, s.doubt, x.open[s.n] = true, true, s
 		}
 	}
 	x.effects = true

@@ -35,6 +35,7 @@ type step struct {
 	worker context.CancelFunc // stops the goroutine at work on it, if there is one
 	shift  int                // counts its workers, so that a late word from an old one is ignored
 	begun  bool               // it may have caused something
+	dock   *dock              // of the current attempt at a call
 	doubt  bool               // its current attempt may have reached its target
 }
 

@@ -19,8 +19,9 @@ import (
 // The programs that are not scripts, as they are stored. A script's program is
 // the hash of its text.
 const (
-	programFunc   = "func"
-	programCancel = "cancel"
+	programFunc       = "func"
+	programRepeatable = "repeatable-func" // whose attempts leave no intent
+	programCancel     = "cancel"
 )
 
 // A Func is a Go function offered as a tool.
@@ -61,6 +62,9 @@ type Tool struct {
 func NewFunc(f Func) (*Tool, error) {
 	t := &Tool{Tool: f.Tool, program: programFunc, keyRetention: f.KeyRetention, fn: f.Run, repeatable: f.Repeatable || f.ReadOnly}
 	t.Route = nil
+	if t.repeatable {
+		t.program = programRepeatable
+	}
 	var problems configs.Problems
 	report := func(_, message string) {
 		problems = append(problems, configs.Problem{Message: fmt.Sprintf("the Go function %q: %s", f.Address, message)})
@@ -143,8 +147,8 @@ func (e *Engine) pinScripts(tx *store.Tx) error {
 // toolOf returns the tool that a stored run is pinned to. A run of a Go function
 // that this program lacks gets a tool with no function.
 func (e *Engine) toolOf(program, addr string) (*Tool, error) {
-	if program == programFunc || program == programCancel {
-		if t, ok := e.tools[addr]; ok && t.program == program {
+	if program == programFunc || program == programRepeatable || program == programCancel {
+		if t, ok := e.tools[addr]; ok && t.fn != nil {
 			return t, nil
 		}
 		return &Tool{Tool: call.Tool{Address: addr}, program: program}, nil

@@ -149,3 +149,17 @@ func counter(name string) mesh.Func {
 		return fmt.Sprint(n), nil
 	})
 }
+
+// crash moves the site to a copy of its store as it stands, which is what a crash
+// would leave, and opens that. The node must be at rest.
+func (s *site) crash() {
+	s.t.Helper()
+	dir := s.t.TempDir()
+	for _, name := range []string{"meshd.db", "meshd.db-wal"} {
+		data, err := os.ReadFile(filepath.Join(s.cfg.DataDir, name))
+		check(s.t, err)
+		check(s.t, os.WriteFile(filepath.Join(dir, name), data, 0o600))
+	}
+	s.cfg.DataDir = dir
+	s.open()
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jonboulle/clockwork"
@@ -145,4 +146,20 @@ func TestOpenReportsAllThatIsWrong(t *testing.T) {
 			t.Fatalf("the error is %v, want 4 problems and %s", err, want)
 		}
 	}
+}
+
+func TestKeyIsKeptWhenAStepHasRejoinedItsOwnChild(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, map[string]string{`job key: ["id"]`: `await call("child");`, "child": `await call("change"); await sleep(1e9);`}, counter("change")).open()
+		run := s.start(request("job", `{"id": 1}`))
+		synctest.Wait()
+		s.crash() // before the step has stored its child's id
+		synctest.Wait()
+
+		check(t, s.Cancel(t.Context(), call.Ref{ID: run.ID}))
+		s.await(run, call.Aborted)
+		if again := s.start(request("job", `{"id": 1}`)); again.ID != run.ID {
+			t.Error("the business key was freed, though the child had changed something")
+		}
+	})
 }

@@ -54,6 +54,7 @@ type Node struct {
 	catalog atomic.Pointer[catalog]
 
 	stopping atomic.Bool
+	life     context.Context // of the node's parts
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 	close    func() error
@@ -86,11 +87,10 @@ func Open(ctx context.Context, cfg *configs.Config, opts Options) (*Node, error)
 		return nil, errors.Join(err, n.release())
 	}
 
-	var life context.Context
-	life, n.stop = context.WithCancel(context.WithoutCancel(ctx))
+	n.life, n.stop = context.WithCancel(context.WithoutCancel(ctx))
 	n.close = sync.OnceValue(n.shutDown)
-	n.running.Go(func() { n.engine.Run(life) })
-	n.running.Go(func() { n.bus.Run(life) })
+	n.running.Go(func() { n.engine.Run(n.life) })
+	n.running.Go(func() { n.bus.Run(n.life) })
 	if n.server != nil {
 		n.running.Go(func() {
 			if err := n.server.Serve(); err != nil {

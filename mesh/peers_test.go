@@ -2,6 +2,7 @@ package mesh_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,4 +87,20 @@ func TestPeerWakesARunThatWasSetAside(t *testing.T) {
 
 	close(release)
 	a.await(run, call.Completed)
+}
+
+func TestCallThatNeverLeftHasDoneNothing(t *testing.T) {
+	a := newSite(t, map[string]string{
+		`job key: ["id"]`: `await call("b/count", {}, { timeoutMs: 1 });`,
+		"half":            `await call("change"); await call("b/count", {}, { reachMs: 0 });`,
+	}, counter("change"))
+	link(t, a, newSite(t, nil))
+
+	first := a.wantCode(request("job", `{"id": 1}`), call.DeadlineExceeded)
+	if second := a.start(request("job", `{"id": 1}`)); second.ID == first.ID {
+		t.Error("the business key is kept, though nothing was sent")
+	}
+	if half := a.wantCode(request("half", ""), call.Unavailable); !strings.Contains(half.Error.Message, "earlier steps") {
+		t.Errorf("the error %q reads as if the run had done nothing", half.Error)
+	}
 }

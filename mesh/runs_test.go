@@ -274,3 +274,44 @@ func TestRunKeepsItsLatestLines(t *testing.T) {
 		t.Errorf("it keeps %d lines, from %q to one of %d bytes", n, run.Events[0].Text, len(run.Events[n-1].Text))
 	}
 }
+
+func TestRetriesDoNotRepeatWhatWasDone(t *testing.T) {
+	s := newSite(t, map[string]string{"job": `await call("half", {}, { retries: 2 });`, "half": `await call("change"); throw 1;`}, counter("change")).open()
+	s.wantCode(request("job", ""), call.ScriptError)
+	s.want(request("change", ""), "2")
+}
+
+func TestAttemptIsNotRepeatedOnceItsFuncIsNoLongerRepeatable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pay := function("pay", func(ctx context.Context, _ call.Request) (string, error) {
+			<-ctx.Done()
+			return "", ctx.Err()
+		})
+		pay.Repeatable = true
+		s := newSite(t, nil, pay).open()
+		run := s.start(request("pay", ""))
+		synctest.Wait()
+
+		s.opts.Funcs = []mesh.Func{counter("pay")}
+		s.crash()
+		s.await(run, call.Paused)
+	})
+}
+
+func TestCallReturnsWhenTheNodeCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, map[string]string{"nap": `await sleep(1e9);`}).open()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		returned := make(chan error)
+		go func() {
+			_, err := s.Call(ctx, request("nap", ""))
+			returned <- err
+		}()
+		synctest.Wait()
+		check(t, s.Close())
+		if wantCode(t, <-returned, call.OutcomeUnknown); ctx.Err() != nil {
+			t.Error("the call outlasted the node")
+		}
+	})
+}

@@ -20,7 +20,7 @@ func program(c call.Caller) call.Caller {
 }
 
 // Call starts a run and waits until it ends or pauses. A run that failed is returned
-// along with its Error. If ctx ends first, the run goes on.
+// along with its Error. If ctx ends or the node is closed first, the run goes on.
 func (n *Node) Call(ctx context.Context, req call.Request) (call.Run, error) {
 	run, err := n.Start(ctx, req)
 	if err != nil {
@@ -43,7 +43,14 @@ func (n *Node) Start(ctx context.Context, req call.Request) (call.Run, error) {
 // Watch implements [call.Service].
 func (n *Node) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (call.Run, error) {
 	ref.Caller = program(ref.Caller)
-	return gate{n, programDoor}.Watch(ctx, ref, after)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.life, cancel)()
+	run, err := gate{n, programDoor}.Watch(ctx, ref, after)
+	if err != nil && n.life.Err() != nil {
+		return run, call.Errorf(call.OutcomeUnknown, "the node has been closed; run %s goes on when it is next opened", ref.ID)
+	}
+	return run, err
 }
 
 // Answer implements [call.Service].

@@ -73,6 +73,9 @@ func (s *Signal) Until(ctx context.Context, done func() bool) error {
 		select {
 		case <-changed:
 		case <-ctx.Done():
+			if done() { // both may have happened
+				return nil
+			}
 			return ctx.Err()
 		}
 	}

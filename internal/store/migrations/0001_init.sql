@@ -14,7 +14,7 @@ CREATE TABLE scripts (
 -- row that is rewritten at every step.
 CREATE TABLE requests (
     run_id  TEXT PRIMARY KEY,
-    program TEXT NOT NULL, -- 'func', 'cancel', or the hash of a script
+    program TEXT NOT NULL, -- 'func', 'repeatable-func', 'cancel', or the hash of a script
     request BLOB NOT NULL,
     args    BLOB NOT NULL
 ) STRICT;
