@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/meshd/meshd/call"
@@ -144,6 +145,8 @@ func TestSIGTERMLetsCallsFinish(t *testing.T) {
 			t.Errorf("a call that was under way got %+v", got)
 		}
 	}
+	// A peer that keeps asking does not keep the node up.
+	eventually(t, "b has left", func() bool { return !strings.Contains(viaA.call("b__job", `{}`, "").text, "stopping") })
 	if status := b.awaitExit(); status != 0 {
 		t.Errorf("exit status %d, want 0", status)
 	}

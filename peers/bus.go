@@ -61,7 +61,7 @@ type Bus struct {
 	refusals refusals
 	replays  replayGuard
 	handlers sync.WaitGroup
-	requests atomic.Int64 // counts the watches and starts that this node has taken
+	served   atomic.Int64 // counts the requests that were not refused
 }
 
 // New returns a bus that is not connected yet. If the node is a hub, that is
@@ -161,11 +161,11 @@ const (
 	quietFor = 300 * time.Millisecond
 )
 
-// Drain waits for a lull in the peers' requests, so that peers that were following
+// Drain waits for a lull in what the node serves, so that peers that were following
 // a run have its outcome before the node leaves.
 func (b *Bus) Drain(ctx context.Context) error {
-	for seen := int64(0); b.requests.Load() != seen; {
-		seen = b.requests.Load()
+	for seen := int64(0); b.served.Load() != seen; {
+		seen = b.served.Load()
 		if err := wait.For(ctx, clockwork.NewRealClock(), quietFor); err != nil {
 			return err
 		}

@@ -31,13 +31,14 @@ func (p *Peer) serve(ctx context.Context, v envelope.Verified, req request) {
 		return
 	}
 	p.serving[req.ID] = true
-	b.requests.Add(1)
 
 	b.handlers.Go(func() {
 		r, err := p.handle(ctx, req)
 		if err != nil {
 			refusal := call.AsError(err)
 			r = reply{Refusal: refusal, Reach: refusal.Reach}
+		} else {
+			b.served.Add(1)
 		}
 		if err == nil || ctx.Err() == nil {
 			_ = send(p, v.Sender, envelope.Reply, req.ID, r) // the peer asks again
