@@ -43,8 +43,8 @@ type ToolDescription struct {
 	SchemaHash   string          `json:"schemaHash"`
 }
 
-// An UpstreamDescription is a server outside the mesh whose tools a node offers. No
-// config names one yet; the list is part of the form all the same.
+// An UpstreamDescription is a server outside the mesh whose tools a node offers.
+// The list is part of the form, and is always empty.
 type UpstreamDescription struct {
 	Name string `json:"name"`
 	Kind string `json:"kind"`
