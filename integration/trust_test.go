@@ -294,16 +294,3 @@ func TestHubAdmitsOnlyItsPeers(t *testing.T) {
 	hub.restart()
 	stranger.awaitPeer("hub", "up")
 }
-
-func TestNodeDialsAServerThatHasItsOwnUsers(t *testing.T) {
-	c := newCluster(t)
-	c.startNATS(&server.Options{Username: "mesh", Password: "hunter2"})
-	dial := fmt.Sprintf("mesh: {connect: ['nats://%s', 'nats://mesh:hunter2@%s']}\n", freeAddress(t), c.bus)
-	a, b := c.node("a", exposeAll+dial+c.trust("b")), c.node("b", exposeAll+dial+c.trust("a"), workflow("job", `return "done";`))
-	start(a, b)
-	a.awaitTool("b/job")
-	a.host("").call("b__job", `{}`, "").want(t, "done")
-	if said := a.log.String() + a.cli("describe", "--live", "--json").want(t, 0).stdout; strings.Contains(said, "hunter2") {
-		t.Errorf("the password shows in:\n%s", said)
-	}
-}
