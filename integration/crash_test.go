@@ -1,10 +1,10 @@
 package integration
 
 import (
+	"context"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/meshd/meshd/call"
@@ -146,7 +146,17 @@ func TestSIGTERMLetsCallsFinish(t *testing.T) {
 		}
 	}
 	// A peer that keeps asking does not keep the node up.
-	eventually(t, "b has left", func() bool { return !strings.Contains(viaA.call("b__job", `{}`, "").text, "stopping") })
+	gone, leave := context.WithCancel(t.Context())
+	go func() {
+		<-b.exited
+		leave() // a call sent just as b left would wait for it to come back
+	}()
+	eventually(t, "b has left", func() bool {
+		if _, err := a.api().Start(gone, call.Request{Tool: "b/job"}); err == nil {
+			t.Error("a node that is stopping took a call")
+		}
+		return gone.Err() != nil
+	})
 	if status := b.awaitExit(); status != 0 {
 		t.Errorf("exit status %d, want 0", status)
 	}

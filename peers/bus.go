@@ -126,7 +126,12 @@ func (b *Bus) Run(ctx context.Context) {
 }
 
 func (b *Bus) stayConnected(ctx context.Context) error {
-	closed, dial := make(chan struct{}), b.dial
+	subscribed, closed, dial := make(chan struct{}), make(chan struct{}), b.dial
+	dial.ConnectedCB = func(conn *nats.Conn) {
+		<-subscribed
+		b.connected(conn)
+	}
+	dial.ReconnectedCB = dial.ConnectedCB
 	dial.ClosedCB = func(*nats.Conn) { close(closed) }
 	conn, err := dial.Connect()
 	if err != nil {
@@ -139,6 +144,7 @@ func (b *Bus) stayConnected(ctx context.Context) error {
 	b.conn.Store(conn)
 
 	inbox, err := conn.SubscribeSync(hub.Subject("*", b.cfg.Node.Name))
+	close(subscribed)
 	if err != nil {
 		return err
 	}

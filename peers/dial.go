@@ -7,7 +7,10 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-func (b *Bus) connected(*nats.Conn) {
+// connected begins a session, once the server knows of the node's subscription: what
+// a peer sends before that is lost.
+func (b *Bus) connected(conn *nats.Conn) {
+	_ = conn.Flush() // if the connection is gone, disconnected is called next
 	b.refusals.setBusError(nil)
 	b.session.Store(new(rand.Text()))
 	b.Announce()
@@ -35,7 +38,7 @@ func (b *Bus) dialOptions() (nats.Options, error) {
 		// its sender has been told that nothing started.
 		nats.ReconnectBufSize(-1),
 		nats.PingInterval(5 * time.Second), nats.FlusherTimeout(30 * time.Second),
-		nats.ConnectHandler(b.connected), nats.ReconnectHandler(b.connected), nats.DisconnectErrHandler(b.disconnected),
+		nats.DisconnectErrHandler(b.disconnected),
 		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) { b.refusals.setBusError(err) }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { b.refusals.setBusError(err) }),
 
