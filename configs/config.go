@@ -30,6 +30,7 @@ type Config struct {
 	Clients map[string]Client `yaml:"clients"`
 	Scripts Scripts           `yaml:"scripts"`
 
+	RunRetention    time.Duration `yaml:"runRetention"`
 	ShutdownTimeout time.Duration `yaml:"shutdownTimeout"`
 
 	origin origin
@@ -107,6 +108,7 @@ func (c *Config) Resolve() (*Config, error) {
 	r := *c
 	r.Version = cmp.Or(c.Version, "0.0.0")
 	r.Listen = cmp.Or(c.Listen, "127.0.0.1:7420")
+	r.RunRetention = cmp.Or(c.RunRetention, 168*time.Hour)
 	r.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 25*time.Second)
 	r.Mesh.MaxHops = cmp.Or(c.Mesh.MaxHops, 8)
 	r.Mesh.IdempotencyRetention = cmp.Or(c.Mesh.IdempotencyRetention, 24*time.Hour)

@@ -106,6 +106,7 @@ func TestOnlyTheNameIsRequired(t *testing.T) {
 			IdempotencyRetention: 24 * time.Hour,
 		},
 		Scripts:         Scripts{TurnTimeout: 5 * time.Second, MemoryMB: 256},
+		RunRetention:    168 * time.Hour,
 		ShutdownTimeout: 25 * time.Second,
 	}
 	if d := diff(want, got); d != "" {
@@ -143,6 +144,7 @@ clients:
   ide: { token: abc, allow: ["**"], tenant: acme }
   ops: { token: 0123, operator: true }
 scripts: { turnTimeout: 250ms, memoryMb: 64 }
+runRetention: 48h
 shutdownTimeout: 3s
 `, env{"KEY": key, "DATA": data})
 
@@ -177,6 +179,7 @@ shutdownTimeout: 3s
 			"ops": {Token: "0123", Tenant: "default", Operator: true},
 		},
 		Scripts:         Scripts{TurnTimeout: 250 * time.Millisecond, MemoryMB: 64},
+		RunRetention:    48 * time.Hour,
 		ShutdownTimeout: 3 * time.Second,
 	}
 	if d := diff(want, got); d != "" {

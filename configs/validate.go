@@ -61,6 +61,7 @@ func (c *Config) validate() Problems {
 		v.failf("scripts.memoryMb", "needs a number from %d to %d", minMemoryMB, maxMemoryMB)
 	}
 	for key, d := range map[string]time.Duration{
+		"runRetention":              c.RunRetention,
 		"shutdownTimeout":           c.ShutdownTimeout,
 		"scripts.turnTimeout":       c.Scripts.TurnTimeout,
 		"mesh.idempotencyRetention": c.Mesh.IdempotencyRetention,

@@ -159,12 +159,13 @@ func Settle(tx *store.Tx, run string, now time.Time) error {
 	return nil
 }
 
-// Release frees the business key of a run.
-func Release(tx *store.Tx, run string) error {
-	if _, err := tx.Exec(`DELETE FROM claims WHERE run_id = ? AND kind = ?`, run, kindBusiness); err != nil {
-		return fmt.Errorf("release the key of run %s: %w", run, err)
+// Release frees the business key of a run, and reports whether it held one.
+func Release(tx *store.Tx, run string) (bool, error) {
+	n, err := tx.Exec(`DELETE FROM claims WHERE run_id = ? AND kind = ?`, run, kindBusiness)
+	if err != nil {
+		return false, fmt.Errorf("release the key of run %s: %w", run, err)
 	}
-	return nil
+	return n > 0, nil
 }
 
 // Prune deletes up to limit expired claims and returns how many. They have

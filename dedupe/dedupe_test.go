@@ -109,7 +109,10 @@ func (n *node) settle(run string) {
 }
 
 func (n *node) release(run string) {
-	n.write(func(tx *store.Tx) error { return Release(tx, run) })
+	n.write(func(tx *store.Tx) error {
+		_, err := Release(tx, run)
+		return err
+	})
 }
 
 func (n *node) pass(d time.Duration) { n.now = n.now.Add(d) }

@@ -236,7 +236,7 @@ func (x *execution) settleKeys(tx *store.Tx, now time.Time) error {
 		return nil
 	}
 	if x.end.status != call.Completed && !x.effects {
-		if err := dedupe.Release(tx, x.id); err != nil {
+		if _, err := dedupe.Release(tx, x.id); err != nil {
 			return err
 		}
 	}

@@ -32,7 +32,8 @@ type Config struct {
 	// news. It must not block, and the word may be lost.
 	WakeParent func(id string)
 
-	KeyRetention time.Duration
+	KeyRetention time.Duration // of a caller's key, after its run ends
+	RunRetention time.Duration // of an ended run that no key leads to
 	Scripts      configs.Scripts
 }
 
@@ -82,12 +83,13 @@ func New(cfg Config) (*Engine, error) {
 	return e, nil
 }
 
-// Run resumes stored runs as they fall due, until ctx ends. It then stops all
+// Run resumes stored runs as they fall due, and prunes, until ctx ends. It then stops all
 // executions, which the next Run on this store takes up, and waits for them.
 func (e *Engine) Run(ctx context.Context) {
-	var supply sync.WaitGroup
-	defer supply.Wait()
-	supply.Go(func() { e.runtimes.Run(ctx) })
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(func() { e.runtimes.Run(ctx) })
+	chores.Go(func() { e.keepPruning(ctx) })
 
 	e.schedule(ctx)
 	e.mu.Lock()

@@ -191,7 +191,7 @@ func boot(t *rapid.T, dir, source string, w *work) *bareNode {
 	n.Engine, err = New(Config{
 		Store: db, Clock: clockwork.NewRealClock(), Logger: slog.New(slog.DiscardHandler), Tools: []*Tool{main, tool},
 		Steps: n, WakeParent: func(id string) { n.Wake(id) },
-		KeyRetention: time.Hour, Scripts: configs.Scripts{TurnTimeout: time.Hour, MemoryMB: 64},
+		KeyRetention: time.Hour, RunRetention: time.Hour, Scripts: configs.Scripts{TurnTimeout: time.Hour, MemoryMB: 64},
 	})
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())

@@ -5,35 +5,19 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/meshd/meshd/dedupe"
 	"github.com/meshd/meshd/internal/store"
 	"github.com/meshd/meshd/internal/wait"
 )
 
-const (
-	// sweepEvery is shorter than any wait for which a run is set aside, so a sweep
-	// always learns of a due time before it comes.
-	sweepEvery = 2 * time.Second
+// sweepEvery is shorter than any wait for which a run is set aside, so a sweep always
+// learns of a due time before it comes.
+const sweepEvery = 2 * time.Second
 
-	pruneEvery = time.Minute
-	pruneBatch = 1000 // keys in one write, which holds up all others
-)
-
-// schedule resumes runs as they fall due, and prunes keys. A run that had an
-// owner when the node went down is due already, so recovery is the first sweep.
+// schedule resumes runs as they fall due. A run that had an owner when the node went
+// down is due already, so recovery is the first sweep.
 func (e *Engine) schedule(ctx context.Context) {
-	var pruneAt time.Time
 	for {
-		now := e.now()
-		next, err := e.sweep(now)
-		if err == nil && !now.Before(pruneAt) {
-			var more bool
-			if more, err = e.prune(now); more {
-				next = now
-			} else {
-				pruneAt = now.Add(pruneEvery)
-			}
-		}
+		next, err := e.sweep(e.now())
 		if err != nil {
 			e.cfg.Logger.Error("the store failed", "err", err)
 		}
@@ -62,15 +46,6 @@ func (e *Engine) sweep(now time.Time) (time.Time, error) {
 		next = earliest(next, fromMillis(first.Int64))
 	}
 	return next, err
-}
-
-func (e *Engine) prune(now time.Time) (more bool, err error) {
-	err = e.cfg.Store.Write(func(tx *store.Tx) error {
-		n, err := dedupe.Prune(tx, now, pruneBatch)
-		more = n == pruneBatch
-		return err
-	})
-	return more && err == nil, err
 }
 
 // earliest returns the earlier of two times, of which the zero time is never.

@@ -131,17 +131,24 @@ clients:
 		wantCode(t, call.Forbidden)
 	a.cli("call", "b/refund", "--args", `{"id": 1}`, "--context", `{"tenant": "acme"}`).want(t, 0, "acme", "made before")
 	b.wantRuns("refund", 2)
+
+	// An operator of a is only a caller at b.
+	own := decode[call.Run](t, a.cli("call", "b/refund", "--args", `{"id": 2}`, "--json").want(t, 0).stdout)
+	a.cli("runs", "show", own.ID).want(t, 0, "completed")
+	a.cli("runs", "release", own.ID).want(t, 1, "NOT_FOUND")
 }
 
 func TestOperatorOfAPeerIsOneOnlyIfListed(t *testing.T) {
 	c := newCluster(t)
 	a := c.node("a", exposeAll+c.hub()+c.trust("b"))
-	b := c.node("b", c.spoke()+fmt.Sprintf("peers: {a: {keys: [%s], operator: true}}\n", c.key("a")), idle)
+	b := c.node("b", c.spoke()+fmt.Sprintf("peers: {a: {keys: [%s], operator: true}}\n", c.key("a")), workflow(`idle key: ["id"]`, "await sleep(0);"))
 	start(a, b)
 	a.awaitPeer("b", "up")
 
-	run := decode[call.Run](t, b.cli("call", "idle", "--json").want(t, 0).stdout)
-	a.cli("runs", "show", "b."+run.ID).want(t, 0, "completed")
+	run := decode[call.Run](t, b.cli("call", "idle", "--args", `{"id": 1}`, "--json").want(t, 0).stdout)
+	a.cli("runs", "show", "b."+run.ID).want(t, 0, "completed", "sleep")
+	a.cli("runs", "release", "b."+run.ID).want(t, 0, "is free")
+	a.cli("runs", "release", "b."+run.ID).want(t, 0, "holds no business key")
 	a.cli("call", "b/meshd/describe").want(t, 0, `"name": "b"`)
 	b.cli("call", "a/meshd/describe").want(t, 1, "NOT_FOUND")
 	_, text := a.rawA2A("b/idle", "m1", `{}`)

@@ -75,6 +75,7 @@ func TestFromInitToACall(t *testing.T) {
 		t.Errorf("the running runs are %+v, want %s", running, id)
 	}
 	n.cli("runs", "list", "--limit", "1").want(t, 0, "newest 1 of 3")
+	n.cli("runs", "release", id).want(t, 1, "cancel it or wait")
 	waiting := background(func() output { return n.cli("runs", "wait", id) })
 	n.cli("runs", "cancel", id).want(t, 0, "aborted")
 	receive(t, "the wait", waiting).want(t, 1, "WORKFLOW_ABORTED")

@@ -110,7 +110,7 @@ func (n *Node) wire(ctx context.Context, clock clockwork.Clock) error {
 	if n.engine, err = engine.New(engine.Config{
 		Store: n.store, Clock: clock, Logger: n.logger, Tools: n.local,
 		Steps: gate{n, insideDoor}, WakeParent: n.wake,
-		KeyRetention: n.cfg.Mesh.IdempotencyRetention, Scripts: n.cfg.Scripts,
+		KeyRetention: n.cfg.Mesh.IdempotencyRetention, RunRetention: n.cfg.RunRetention, Scripts: n.cfg.Scripts,
 	}); err != nil {
 		return err
 	}

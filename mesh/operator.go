@@ -8,14 +8,20 @@ import (
 	"github.com/meshd/meshd/internal/jsonvalue"
 )
 
-// operate runs one of the operator's tools. They only read, so they leave no run.
+// operate runs one of the operator's tools. They are quick and do no harm twice, so
+// they leave no run.
 func (n *Node) operate(req call.Request) (run call.Run, err error) {
 	run = call.Run{Tool: req.Tool, Status: call.Completed}
 	switch req.Tool {
 	case address.Describe:
 		run.Result, err = jsonvalue.Marshal(n.Describe())
 	case address.Inspect:
-		run.Result, err = n.inspect(req.Args)
+		run.Result, err = onRun(req, n.engine.Inspect)
+	case address.Release:
+		run.Result, err = onRun(req, func(id string) (map[string]bool, error) {
+			freed, err := n.engine.Release(id)
+			return map[string]bool{"freed": freed}, err
+		})
 	default:
 		err = call.NoTool(req.Tool)
 	}
@@ -25,14 +31,15 @@ func (n *Node) operate(req call.Request) (run call.Run, err error) {
 	return run, nil
 }
 
-func (n *Node) inspect(args json.RawMessage) (json.RawMessage, error) {
+// onRun runs a tool whose args name a run.
+func onRun[T any](req call.Request, tool func(id string) (T, error)) (json.RawMessage, error) {
 	var run struct{ ID string }
-	if json.Unmarshal(args, &run) != nil || run.ID == "" {
-		return nil, call.Errorf(call.InvalidArgs, `%s needs the id of a run, as in {"id": "..."}`, address.Inspect)
+	if json.Unmarshal(req.Args, &run) != nil || run.ID == "" {
+		return nil, call.Errorf(call.InvalidArgs, `%s needs the id of a run, as in {"id": "..."}`, req.Tool)
 	}
-	detail, err := n.engine.Inspect(run.ID)
+	result, err := tool(run.ID)
 	if err != nil {
 		return nil, err
 	}
-	return jsonvalue.Marshal(detail)
+	return jsonvalue.Marshal(result)
 }

@@ -77,7 +77,7 @@ func TestPeerWakesARunThatWasSetAside(t *testing.T) {
 	run := a.start(request("job", ""))
 	run, err := a.Watch(t.Context(), call.Ref{ID: run.ID}, run.Cursor)
 	check(t, err)
-	check(t, clock.BlockUntilContext(t.Context(), 3)) // the sweep of each node, and the run
+	check(t, clock.BlockUntilContext(t.Context(), 5)) // the sweep and the pruning of each node, and the run
 	clock.Advance(6 * time.Second)
 	// To be set aside is the only write that the run has left to make.
 	for heard := run.UpdatedAt; run.UpdatedAt.Equal(heard); {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/apiclient"
 	"github.com/meshd/meshd/internal/datadir"
 	"github.com/meshd/meshd/mesh"
@@ -88,13 +89,24 @@ func (c *cli) node() (call.Service, error) {
 }
 
 // operate calls one of a node's operator tools.
-func operate[T any](ctx context.Context, node call.Service, tool string, args json.RawMessage) (result T, err error) {
-	run, err := node.Start(ctx, call.Request{Tool: tool, Args: args})
+func operate[T any](ctx context.Context, node call.Service, req call.Request) (result T, err error) {
+	run, err := node.Start(ctx, req)
 	if err != nil {
 		return result, err
 	}
 	err = json.Unmarshal(run.Result, &result)
 	return result, err
+}
+
+// operateOn calls an operator tool for a run, on the node that has the run.
+func operateOn[T any](ctx context.Context, node call.Service, tool string, run call.Ref) (result T, err error) {
+	id := address.BareID(run.ID)
+	args, err := json.Marshal(map[string]string{"id": id})
+	if err != nil {
+		return result, err
+	}
+	route := strings.ReplaceAll(strings.TrimSuffix(run.ID, id), ".", "/")
+	return operate[T](ctx, node, call.Request{Tool: route + tool, Args: args, Caller: run.Caller})
 }
 
 func printJSON[T any](c *cli, v T) error {

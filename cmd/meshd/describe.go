@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/mesh"
 )
@@ -40,7 +41,7 @@ func (c *cli) description(ctx context.Context, live bool) (mesh.Description, err
 		if err != nil {
 			return mesh.Description{}, err
 		}
-		return operate[mesh.Description](ctx, node, address.Describe, nil)
+		return operate[mesh.Description](ctx, node, call.Request{Tool: address.Describe})
 	}
 	cfg, err := c.loadOffline()
 	if err != nil {

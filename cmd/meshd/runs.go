@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/address"
 )
 
 // cancelWait is how long cancel waits to show the run as it ended.
@@ -20,7 +21,7 @@ func (c *cli) runs() *cobra.Command {
 		Short: "Inspect and steer runs",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("say what to do: list, show, wait, cancel or answer")
+			return errors.New("say what to do: list, show, wait, cancel, answer or release")
 		},
 	}
 	c.remoteFlag(cmd)
@@ -63,6 +64,7 @@ func (c *cli) runs() *cobra.Command {
 		}),
 		onRun("cancel ID", "Stop a run and the calls that it has under way", c.cancelRun),
 		answer,
+		onRun("release ID", "Free an ended run's business key, so that its work can be asked for again", c.releaseRun),
 	)
 	return cmd
 }
@@ -159,4 +161,19 @@ func (c *cli) answerRun(ctx context.Context, node call.Service, ref call.Ref, ru
 	}
 	run.Events = nil
 	return c.await(ctx, node, ref.Caller, run)
+}
+
+func (c *cli) releaseRun(ctx context.Context, node call.Service, ref call.Ref, _ call.Run, _ []string) error {
+	result, err := operateOn[map[string]bool](ctx, node, address.Release, ref)
+	switch {
+	case err != nil:
+		return err
+	case c.json:
+		return printJSON(c, result)
+	case result["freed"]:
+		c.printf("the business key of run %s is free", ref.ID)
+	default:
+		c.printf("run %s holds no business key", ref.ID)
+	}
+	return nil
 }

@@ -8,20 +8,17 @@ import (
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/engine"
 	"github.com/meshd/meshd/internal/address"
-	"github.com/meshd/meshd/internal/jsonvalue"
 )
 
-func (c *cli) showRun(ctx context.Context, node call.Service, _ call.Ref, run call.Run, _ []string) error {
-	// Of a run on a peer, this node learns only what a caller does.
-	d := engine.Detail{Run: run}
-	if address.BareID(run.ID) == run.ID {
-		args, err := jsonvalue.Marshal(map[string]string{"id": run.ID})
-		if err != nil {
-			return err
-		}
-		if d, err = operate[engine.Detail](ctx, node, address.Inspect, args); err != nil {
-			return err
-		}
+func (c *cli) showRun(ctx context.Context, node call.Service, ref call.Ref, run call.Run, _ []string) error {
+	d, err := operateOn[engine.Detail](ctx, node, address.Inspect, ref)
+	switch {
+	case err == nil:
+		d.ID, d.Tool = run.ID, run.Tool // as this node names them
+	case call.AsError(err).Code == call.NotFound:
+		d.Run = run // on a peer where it is no operator, it learns what a caller does
+	default:
+		return err
 	}
 	if c.json {
 		return printJSON(c, d)

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/dedupe"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/wait"
+)
+
+// pruneBatch is how many keys or runs one write deletes, since it holds up all others.
+const pruneBatch = 200
+
+// keepPruning deletes what is past its retention, until ctx ends. It looks ten times
+// in each retention, so the store holds little more than it must.
+func (e *Engine) keepPruning(ctx context.Context) {
+	every := min(max(min(e.cfg.KeyRetention, e.cfg.RunRetention)/10, time.Second), time.Hour)
+	for {
+		now := e.now()
+		err := e.pruneKeys(ctx, now)
+		if err == nil {
+			err = e.pruneRuns(ctx, now.Add(-e.cfg.RunRetention))
+		}
+		if err != nil {
+			e.cfg.Logger.Error("the store failed", "err", err)
+		}
+		if wait.For(ctx, e.cfg.Clock, every) != nil {
+			return
+		}
+	}
+}
+
+func (e *Engine) pruneKeys(ctx context.Context, now time.Time) (err error) {
+	for n := pruneBatch; n == pruneBatch && err == nil && ctx.Err() == nil; {
+		err = e.cfg.Store.Write(func(tx *store.Tx) (err error) {
+			n, err = dedupe.Prune(tx, now, pruneBatch)
+			return err
+		})
+	}
+	return err
+}
+
+// pruneRuns deletes the runs that ended before a time. One that a key still leads to
+// stays, since a retry must see it. No key can come to lead to any other.
+func (e *Engine) pruneRuns(ctx context.Context, before time.Time) error {
+	// Ids sort by the time of creation, so the primary key finds the candidates.
+	for last, newest := "", newID(before); ctx.Err() == nil; {
+		ids, err := store.Collect(e.cfg.Store.Read().Query(`
+			SELECT id FROM runs
+			WHERE id > ? AND id < ? AND updated_at < ? AND status NOT IN ('running', 'paused')
+				AND NOT EXISTS (SELECT 1 FROM claims WHERE run_id = id)
+			ORDER BY id LIMIT ?`, last, newest, before.UnixMilli(), pruneBatch), store.Column[string])
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		if err := e.cfg.Store.Write(func(tx *store.Tx) error { return deleteRuns(tx, ids) }); err != nil {
+			return err
+		}
+		last = ids[len(ids)-1]
+	}
+	return nil
+}
+
+func deleteRuns(tx *store.Tx, ids []string) error {
+	for _, statement := range []string{
+		`DELETE FROM steps WHERE run_id = ?`,
+		`DELETE FROM events WHERE run_id = ?`,
+		`DELETE FROM answers WHERE run_id = ?`,
+		`DELETE FROM joins WHERE run_id = ?`,
+		`DELETE FROM requests WHERE run_id = ?`,
+		`DELETE FROM runs WHERE id = ?`,
+	} {
+		for _, id := range ids {
+			if _, err := tx.Exec(statement, id); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Release frees the business key of a run that has ended, if it holds one, so that
+// the same work can be asked for again. Retries under a caller's key still see the run.
+func (e *Engine) Release(id string) (freed bool, err error) {
+	if err := e.cfg.Store.Write(func(tx *store.Tx) error {
+		run, _, err := find(&tx.Reader, call.Ref{ID: id, Caller: call.Caller{Operator: true}})
+		if err != nil {
+			return err
+		}
+		if !run.Status.Ended() {
+			return call.Errorf(call.InvalidArgs, "run %s is %s, and a second one could start beside it; cancel it or wait for its end", id, run.Status)
+		}
+		freed, err = dedupe.Release(tx, id)
+		return err
+	}); err != nil {
+		return false, e.writeError(err)
+	}
+	return freed, nil
+}
