@@ -26,6 +26,8 @@ const (
 	Denied            Code = "DENIED"
 	ToolError         Code = "TOOL_ERROR"
 	ScriptError       Code = "SCRIPT_ERROR"
+	QuorumNotReached  Code = "QUORUM_NOT_REACHED"
+	ScriptInvalid     Code = "SCRIPT_VALIDATION_ERROR"
 	WorkflowAborted   Code = "WORKFLOW_ABORTED"
 )
 

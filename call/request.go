@@ -34,6 +34,13 @@ type Request struct {
 	Context  Context   `json:"context,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"` // the run fails if it has not ended by then
 
+	// Script, if set, is the workflow to run, and Tool only names the run. It and
+	// Headless are taken only from an operator, and never cross to another node.
+	Script *Script `json:"script,omitempty"`
+	// Headless says that nobody is there to be asked, so a checkpoint that has a
+	// default takes it at once.
+	Headless bool `json:"headless,omitempty"`
+
 	// Answer is set for a [Func] that ended its previous attempt with a question.
 	Answer json.RawMessage `json:"-"`
 
@@ -41,8 +48,16 @@ type Request struct {
 
 	Path     Path      `json:"path,omitempty"`
 	MaxHops  int       `json:"maxHops,omitempty"`
-	Parent   string    `json:"parent,omitempty"`  // the run that waits for this call
-	FirstTry time.Time `json:"firstTry,omitzero"` // no attempt under Key was sent before this
+	Parent   string    `json:"parent,omitempty"`   // the run that waits for this call
+	FirstTry time.Time `json:"firstTry,omitzero"`  // no attempt under Key was sent before this
+	Priority int       `json:"priority,omitempty"` // of the workflow that the call is made for
+}
+
+// A Script is a workflow that is not one of a node's tools.
+type Script struct {
+	File string `json:"file"` // names it in errors; TypeScript if it ends in .ts or .mts
+	Text string `json:"text"`
+	Dir  string `json:"dir,omitempty"` // its cwd; by default the node's
 }
 
 // A Caller is whom a call is made for. The steps of a run keep its caller.

@@ -24,6 +24,9 @@ type Run struct {
 
 	// Effects reports whether an ended run may have left something done.
 	Effects bool `json:"-"`
+	// Guest is set along with Joined if another call started the run, and the
+	// request shares only its business key.
+	Guest bool `json:"-"`
 	// Awaits lists the runs of other calls that this one, or one below it, has
 	// joined. A run that finds itself here is waiting for itself.
 	Awaits []string `json:"-"`
@@ -78,35 +81,3 @@ func (e Event) String() string {
 	}
 	return text
 }
-
-// A Pause is a question that a run, or one below it, waits to have answered.
-type Pause struct {
-	ID   string    `json:"id"` // unique in the call tree
-	Text string    `json:"text"`
-	Kind PauseKind `json:"kind"`
-	Ask  Audience  `json:"ask"`
-	Code Code      `json:"code,omitempty"` // why the engine itself asks
-}
-
-// A PauseKind says what an answer looks like.
-type PauseKind string
-
-// The kinds of pause.
-const (
-	Confirm PauseKind = "confirm" // true or false
-	Input   PauseKind = "input"   // any JSON value
-
-	// Settle asks what became of a step that was cut off in flight. The answer
-	// is {"outcome": "happened", "result": ...}, {"outcome": "retry"} or
-	// {"outcome": "fail"}.
-	Settle PauseKind = "settle"
-)
-
-// An Audience says who may answer a [Pause].
-type Audience string
-
-// The audiences. An operator of the asking node may answer anything.
-const (
-	AskUser     Audience = "user"
-	AskOperator Audience = "operator"
-)

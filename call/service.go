@@ -4,7 +4,6 @@ package call
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 )
 
@@ -22,9 +21,10 @@ type Service interface {
 	// may return an unchanged run after waiting for a while.
 	Watch(ctx context.Context, run Ref, after Cursor) (Run, error)
 
-	// Answer settles a pause. The first answer wins, and a repeated one changes
-	// nothing.
-	Answer(ctx context.Context, run Ref, pause string, answer json.RawMessage) error
+	// Answer settles a pause. The first answer wins. To repeat it changes nothing,
+	// another is refused with [KeyConflict], and one that comes after the
+	// question has expired with [DeadlineExceeded].
+	Answer(context.Context, Ref, Answer) error
 
 	// Cancel asks a run to stop. The request is durable on return, but the run
 	// may still complete.
@@ -43,6 +43,10 @@ type Ref struct {
 	// also refuses a start that arrives after it.
 	Tool string `json:"tool,omitempty"`
 	Key  string `json:"key,omitempty"`
+
+	// Waiter, for Watch only, is a run that is to be woken whenever there is news
+	// of this one from now on. Only nodes set it.
+	Waiter string `json:"waiter,omitempty"`
 }
 
 // A Query selects the runs that Caller started or joined. For an operator who
@@ -86,7 +90,7 @@ func Follow(ctx context.Context, s Service, caller Caller, run Run, visit func(R
 		if err != nil {
 			return run, err
 		}
-		next.Joined = run.Joined
+		next.Joined, next.Guest = run.Joined, run.Guest
 		run = next
 	}
 	return run, nil

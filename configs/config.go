@@ -28,10 +28,13 @@ type Config struct {
 	Mesh    Mesh              `yaml:"mesh"`
 	Peers   map[string]Peer   `yaml:"peers"`
 	Clients map[string]Client `yaml:"clients"`
+	Tenants map[string]Tenant `yaml:"tenants"`
 	Scripts Scripts           `yaml:"scripts"`
 
-	RunRetention    time.Duration `yaml:"runRetention"`
-	ShutdownTimeout time.Duration `yaml:"shutdownTimeout"`
+	MaxConcurrentSteps int           `yaml:"maxConcurrentSteps"`
+	UndoTimeout        time.Duration `yaml:"undoTimeout"` // for each attempt
+	RunRetention       time.Duration `yaml:"runRetention"`
+	ShutdownTimeout    time.Duration `yaml:"shutdownTimeout"`
 
 	origin origin
 }
@@ -41,6 +44,9 @@ type Expose struct {
 	MCP  []string `yaml:"mcp"`
 	A2A  []string `yaml:"a2a"`
 	Mesh []string `yaml:"mesh"`
+
+	// Wait is how long an MCP call waits for its run, before it gets a task or a handle.
+	Wait time.Duration `yaml:"wait"`
 }
 
 // Mesh says how a node reaches its peers.
@@ -78,6 +84,11 @@ type Client struct {
 	Operator bool     `yaml:"operator"`
 }
 
+// A Tenant is a group of callers whose runs and keys are apart from all others.
+type Tenant struct {
+	Weight int `yaml:"weight"` // its share of the step slots, when they are all in use
+}
+
 // Scripts limits each run of a script.
 type Scripts struct {
 	TurnTimeout time.Duration `yaml:"turnTimeout"` // of computing between two waits
@@ -108,6 +119,9 @@ func (c *Config) Resolve() (*Config, error) {
 	r := *c
 	r.Version = cmp.Or(c.Version, "0.0.0")
 	r.Listen = cmp.Or(c.Listen, "127.0.0.1:7420")
+	r.Expose.Wait = cmp.Or(c.Expose.Wait, 45*time.Second)
+	r.MaxConcurrentSteps = cmp.Or(c.MaxConcurrentSteps, 256)
+	r.UndoTimeout = cmp.Or(c.UndoTimeout, 30*time.Second)
 	r.RunRetention = cmp.Or(c.RunRetention, 168*time.Hour)
 	r.ShutdownTimeout = cmp.Or(c.ShutdownTimeout, 25*time.Second)
 	r.Mesh.MaxHops = cmp.Or(c.Mesh.MaxHops, 8)
@@ -127,6 +141,11 @@ func (c *Config) Resolve() (*Config, error) {
 		client.Tenant = cmp.Or(client.Tenant, call.DefaultTenant)
 		r.Clients[name] = client
 	}
+	r.Tenants = make(map[string]Tenant, len(c.Tenants))
+	for name, tenant := range c.Tenants {
+		tenant.Weight = cmp.Or(tenant.Weight, 1)
+		r.Tenants[name] = tenant
+	}
 
 	dir, err := filepath.Abs(filepath.Dir(c.origin.file))
 	if err != nil {
@@ -136,7 +155,11 @@ func (c *Config) Resolve() (*Config, error) {
 	return &r, r.validate().Err()
 }
 
+// Dir returns the folder that the paths of a resolved config were relative to.
+func (c *Config) Dir() string { return c.origin.dir }
+
 func (c *Config) resolvePaths(dir string) {
+	c.origin.dir = dir
 	abs := func(path string) string {
 		if path == "" || filepath.IsAbs(path) {
 			return path

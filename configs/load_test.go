@@ -105,9 +105,12 @@ func TestOnlyTheNameIsRequired(t *testing.T) {
 			MaxHops:              8,
 			IdempotencyRetention: 24 * time.Hour,
 		},
-		Scripts:         Scripts{TurnTimeout: 5 * time.Second, MemoryMB: 256},
-		RunRetention:    168 * time.Hour,
-		ShutdownTimeout: 25 * time.Second,
+		Scripts:            Scripts{TurnTimeout: 5 * time.Second, MemoryMB: 256},
+		Expose:             Expose{Wait: 45 * time.Second},
+		MaxConcurrentSteps: 256,
+		UndoTimeout:        30 * time.Second,
+		RunRetention:       168 * time.Hour,
+		ShutdownTimeout:    25 * time.Second,
 	}
 	if d := diff(want, got); d != "" {
 		t.Errorf("config (-want +got):\n%s", d)
@@ -128,7 +131,7 @@ listen: 0.0.0.0:80
 publicUrl: https://billing.example.com
 dataDir: ${DATA}
 workflows: [flows, extra.js]
-expose: { mcp: [refund, "ledger/*"], a2a: refund, mesh: ["**", "!audit"] }
+expose: { mcp: [refund, "ledger/*"], a2a: refund, mesh: ["**", "!audit"], wait: 5s }
 mesh:
   connect: [nats://a:7422, tls://b:7422]
   creds: nats.creds
@@ -144,6 +147,9 @@ clients:
   ide: { token: abc, allow: ["**"], tenant: acme }
   ops: { token: 0123, operator: true }
 scripts: { turnTimeout: 250ms, memoryMb: 64 }
+tenants: { acme: { weight: 3 }, other: {} }
+maxConcurrentSteps: 7
+undoTimeout: 1m
 runRetention: 48h
 shutdownTimeout: 3s
 `, env{"KEY": key, "DATA": data})
@@ -160,7 +166,7 @@ shutdownTimeout: 3s
 		PublicURL: "https://billing.example.com",
 		DataDir:   data,
 		Workflows: []string{abs("flows"), abs("extra.js")},
-		Expose:    Expose{MCP: []string{"refund", "ledger/*"}, A2A: []string{"refund"}, Mesh: []string{"**", "!audit"}},
+		Expose:    Expose{MCP: []string{"refund", "ledger/*"}, A2A: []string{"refund"}, Mesh: []string{"**", "!audit"}, Wait: 5 * time.Second},
 		Mesh: Mesh{
 			Connect:              []Secret{"nats://a:7422", "tls://b:7422"},
 			Creds:                abs("nats.creds"),
@@ -178,9 +184,12 @@ shutdownTimeout: 3s
 			"ide": {Token: "abc", Allow: []string{"**"}, Tenant: "acme"},
 			"ops": {Token: "0123", Tenant: "default", Operator: true},
 		},
-		Scripts:         Scripts{TurnTimeout: 250 * time.Millisecond, MemoryMB: 64},
-		RunRetention:    48 * time.Hour,
-		ShutdownTimeout: 3 * time.Second,
+		Scripts:            Scripts{TurnTimeout: 250 * time.Millisecond, MemoryMB: 64},
+		Tenants:            map[string]Tenant{"acme": {Weight: 3}, "other": {Weight: 1}},
+		MaxConcurrentSteps: 7,
+		UndoTimeout:        time.Minute,
+		RunRetention:       48 * time.Hour,
+		ShutdownTimeout:    3 * time.Second,
 	}
 	if d := diff(want, got); d != "" {
 		t.Errorf("config (-want +got):\n%s", d)
@@ -247,7 +256,7 @@ func TestOverlay(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		d := diff(Expose{MCP: []string{"z"}, A2A: []string{"x"}}, got.Expose) +
+		d := diff(Expose{MCP: []string{"z"}, A2A: []string{"x"}, Wait: 45 * time.Second}, got.Expose) +
 			diff(map[string]Client{"ide": {Token: "u", Tenant: "acme"}}, got.Clients)
 		if d != "" {
 			t.Errorf("config (-want +got):\n%s", d)

@@ -51,7 +51,7 @@ func (ps Problems) Err() error {
 // An origin remembers where the values of a Config were written. A key is the
 // way to a value, as in "peers.front.keys.0".
 type origin struct {
-	file      string
+	file, dir string
 	offline   bool
 	positions map[string]position
 	// unread holds the keys whose values could not be read, and so cannot be

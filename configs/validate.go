@@ -20,6 +20,8 @@ const (
 	hopsCeiling = 64
 	// A script needs about 1 MB to start, and the cap must fit 32 bits with some to spare.
 	minMemoryMB, maxMemoryMB = 4, 4000
+	// maxWeight is finer than any share that could be observed.
+	maxWeight = 1_000_000
 )
 
 // A validator collects the problems of a Config that has its defaults.
@@ -57,10 +59,21 @@ func (c *Config) validate() Problems {
 		v.peer(name, p)
 	}
 	v.clients()
+	for name, t := range c.Tenants {
+		v.name("tenants."+name, name)
+		if t.Weight < 1 || t.Weight > maxWeight {
+			v.failf("tenants."+name+".weight", "needs a number from 1 to %d", maxWeight)
+		}
+	}
+	if c.MaxConcurrentSteps < 1 {
+		v.failf("maxConcurrentSteps", "needs a number of 1 or more")
+	}
 	if mb := c.Scripts.MemoryMB; mb < minMemoryMB || mb > maxMemoryMB {
 		v.failf("scripts.memoryMb", "needs a number from %d to %d", minMemoryMB, maxMemoryMB)
 	}
 	for key, d := range map[string]time.Duration{
+		"expose.wait":               c.Expose.Wait,
+		"undoTimeout":               c.UndoTimeout,
 		"runRetention":              c.RunRetention,
 		"shutdownTimeout":           c.ShutdownTimeout,
 		"scripts.turnTimeout":       c.Scripts.TurnTimeout,

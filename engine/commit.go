@@ -265,5 +265,5 @@ func (x *execution) gatherWaiting() (w waiting) {
 	}
 	slices.SortFunc(w.Pending, func(a, b call.Pause) int { return strings.Compare(a.ID, b.ID) })
 	slices.Sort(w.Awaits)
-	return waiting{slices.Compact(w.Pending), slices.Compact(w.Awaits)}
+	return waiting{slices.CompactFunc(w.Pending, samePause), slices.Compact(w.Awaits)}
 }

@@ -21,7 +21,8 @@ const verdicts = `{"outcome": "happened", "result": ...}, {"outcome": "retry"} o
 
 // Answer implements [call.Service]. A question from a run below this one is
 // passed down to it.
-func (e *Engine) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
+func (e *Engine) Answer(ctx context.Context, ref call.Ref, a call.Answer) error {
+	pause, answer := a.Pause, a.Value
 	db := e.cfg.Store.Read()
 	run, who, err := find(db, ref)
 	if err != nil {
@@ -94,7 +95,7 @@ func (e *Engine) passAnswer(ctx context.Context, ref call.Ref, pause string, ans
 	req.Caller.Operator = ref.Caller.Operator
 	for _, s := range journal {
 		if slices.ContainsFunc(s.Below.Pending, func(p call.Pause) bool { return p.ID == pause }) {
-			return e.cfg.Steps.Answer(ctx, call.Ref{ID: s.Child, Caller: req.Caller}, pause, answer)
+			return e.cfg.Steps.Answer(ctx, call.Ref{ID: s.Child, Caller: req.Caller}, call.Answer{Pause: pause, Value: answer})
 		}
 	}
 	return nil // it was answered below a moment ago

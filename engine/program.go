@@ -120,7 +120,7 @@ func (x *execution) play(in script.Input, journal map[int]*step) {
 func (x *execution) openStep(spec script.Step, at time.Time, journal map[int]*step) {
 	kind := stepCall
 	switch {
-	case spec.Sleep:
+	case spec.Kind == script.Sleep:
 		kind = stepSleep
 	case x.tool.program == programCancel:
 		kind = stepCancel

@@ -69,8 +69,10 @@ type waiting struct {
 }
 
 func (w waiting) equal(other waiting) bool {
-	return slices.Equal(w.Pending, other.Pending) && slices.Equal(w.Awaits, other.Awaits)
+	return slices.EqualFunc(w.Pending, other.Pending, samePause) && slices.Equal(w.Awaits, other.Awaits)
 }
+
+func samePause(a, b call.Pause) bool { return a.ID == b.ID }
 
 // status returns how the step stands in a run that has the given status.
 func (s *step) status(run call.Status) call.Status {

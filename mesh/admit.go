@@ -29,6 +29,9 @@ func (g gate) admit(req call.Request) (call.Request, error) {
 	if string(req.Context.Attributes) == "null" {
 		req.Context.Attributes = nil
 	}
+	if g.door == meshDoor {
+		req.Headless, req.Priority = false, 0 // a peer has no say in either
+	}
 	// No attempt at a call with such a fault can have got further than this one.
 	if fault := cmp.Or(checkForm(req), g.checkOrigin(req)); fault != nil {
 		return req, fault.WithReach(call.NeverStarted)
@@ -74,6 +77,10 @@ func checkForm(req call.Request) *call.Error {
 func (g gate) checkOrigin(req call.Request) *call.Error {
 	if len(req.Path) == 0 && strings.HasPrefix(req.Key, address.OwnPrefix) {
 		return call.Errorf(call.InvalidArgs, "keys that start with %s are those of steps; choose another", address.OwnPrefix)
+	}
+	trusted := g.door == apiDoor || g.door == programDoor || g.door == insideDoor
+	if req.Script != nil && (!trusted || strings.Contains(req.Tool, "/")) {
+		return call.Errorf(call.Forbidden, "a script runs only on the node whose operator gives it, under a name with no /")
 	}
 	if g.door != meshDoor {
 		return nil

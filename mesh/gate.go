@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
@@ -60,14 +59,21 @@ func (g gate) steer(ctx context.Context, ref call.Ref) (_ call.Ref, err error) {
 	return ref, err
 }
 
-func (g gate) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) (err error) {
-	if fault := jsonvalue.Check("the answer", answer, call.MaxResult); fault != nil {
+func (g gate) Answer(ctx context.Context, ref call.Ref, answer call.Answer) (err error) {
+	if fault := jsonvalue.Check("the answer", answer.Value, call.MaxResult); fault != nil {
 		return fault
+	}
+	if len(answer.Key) > call.MaxKey || len(answer.By) > maxIdentity {
+		return call.Errorf(call.TooLarge, "the answer's key is over the limit of %d bytes, or its sender's name over that of %d", call.MaxKey, maxIdentity)
 	}
 	if ref, err = g.steer(ctx, ref); err != nil {
 		return err
 	}
-	return g.node.route(ref.ID, ".").Answer(ctx, ref, pause, answer)
+	// An answer that is on its way down the call tree has been signed already.
+	if g.door != insideDoor && g.door != meshDoor {
+		answer.By = ref.Caller.String()
+	}
+	return g.node.route(ref.ID, ".").Answer(ctx, ref, answer)
 }
 
 func (g gate) Cancel(ctx context.Context, ref call.Ref) (err error) {

@@ -131,7 +131,7 @@ func TestJoinerMayOnlyWatch(t *testing.T) {
 	if joined := s.start(as("second")); joined.ID != run.ID || joined.ThreadID != "second's thread" {
 		t.Errorf("the second caller sees %+v", joined)
 	}
-	wantCode(t, s.Answer(t.Context(), joiner, run.Pending[0].ID, []byte("true")), call.Forbidden)
+	wantCode(t, s.Answer(t.Context(), joiner, call.Answer{Pause: run.Pending[0].ID, Value: []byte("true")}), call.Forbidden)
 	check(t, s.Cancel(t.Context(), joiner))
 	s.open().await(run, call.Paused)
 }

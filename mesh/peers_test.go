@@ -51,7 +51,7 @@ func TestAnswerCrossesAHop(t *testing.T) {
 	b.open()
 
 	run := a.await(a.start(request("job", "")), call.Paused)
-	check(t, a.Answer(t.Context(), call.Ref{ID: run.ID}, run.Pending[0].ID, []byte("9007199254740993")))
+	check(t, a.Answer(t.Context(), call.Ref{ID: run.ID}, call.Answer{Pause: run.Pending[0].ID, Value: []byte("9007199254740993")}))
 	if got := a.await(run, call.Completed).Result; string(got) != "9007199254740993" {
 		t.Errorf("the result is %s", got)
 	}

@@ -178,7 +178,7 @@ func TestQuestionOfAFuncReachesTheFirstCaller(t *testing.T) {
 		s := newSite(t, map[string]string{"job": `return call("asker");`}, asker).open()
 		run := s.start(request("job", ""))
 		answer := func(pause call.Pause, text string) error {
-			return s.Answer(t.Context(), call.Ref{ID: run.ID}, pause.ID, json.RawMessage(text))
+			return s.Answer(t.Context(), call.Ref{ID: run.ID}, call.Answer{Pause: pause.ID, Value: json.RawMessage(text)})
 		}
 
 		first := s.await(run, call.Paused).Pending[0]
@@ -233,7 +233,7 @@ func TestUnknownOutcomeIsSettledByAnOperator(t *testing.T) {
 					s.open()
 
 					pause := s.await(run, call.Paused).Pending[0]
-					check(t, s.Answer(t.Context(), call.Ref{ID: run.ID}, pause.ID, json.RawMessage(verdict)))
+					check(t, s.Answer(t.Context(), call.Ref{ID: run.ID}, call.Answer{Pause: pause.ID, Value: json.RawMessage(verdict)}))
 					if got := s.await(run, call.Completed).Result; string(got) != want {
 						t.Errorf("the result is %s, want %s", got, want)
 					}

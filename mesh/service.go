@@ -3,7 +3,6 @@ package mesh
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
@@ -54,9 +53,9 @@ func (n *Node) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (call
 }
 
 // Answer implements [call.Service].
-func (n *Node) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
+func (n *Node) Answer(ctx context.Context, ref call.Ref, answer call.Answer) error {
 	ref.Caller = program(ref.Caller)
-	return gate{n, programDoor}.Answer(ctx, ref, pause, answer)
+	return gate{n, programDoor}.Answer(ctx, ref, answer)
 }
 
 // Cancel implements [call.Service].

@@ -3,7 +3,6 @@ package peers
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -43,7 +42,7 @@ func (p *Peer) Start(ctx context.Context, req call.Request) (call.Run, error) {
 	if req.FirstTry.IsZero() {
 		req.FirstTry = p.bus.cfg.Clock.Now()
 	}
-	req.Tool = p.theirAddress(req.Tool)
+	req.Tool, req.Headless, req.Priority = p.theirAddress(req.Tool), false, 0
 	return p.run(p.roundTrip(ctx, request{Verb: verbStart, Call: &req}, limits))
 }
 
@@ -62,8 +61,8 @@ func brief() patience {
 }
 
 // Answer implements [call.Service].
-func (p *Peer) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
-	_, err := p.roundTrip(ctx, request{Verb: verbAnswer, Run: p.theirRef(ref), Pause: pause, Answer: answer}, brief())
+func (p *Peer) Answer(ctx context.Context, ref call.Ref, answer call.Answer) error {
+	_, err := p.roundTrip(ctx, request{Verb: verbAnswer, Run: p.theirRef(ref), Answer: &answer}, brief())
 	return err
 }
 
@@ -100,11 +99,15 @@ func (p *Peer) theirRef(ref call.Ref) *call.Ref {
 	return &ref
 }
 
-func (p *Peer) ourRun(run call.Run) call.Run {
-	if run.ID != "" {
-		run.ID = p.name + "." + run.ID
+func (p *Peer) ourID(id string) string {
+	if id == "" {
+		return ""
 	}
-	run.Tool = p.name + "/" + run.Tool
+	return p.name + "." + id
+}
+
+func (p *Peer) ourRun(run call.Run) call.Run {
+	run.ID, run.Tool = p.ourID(run.ID), p.name+"/"+run.Tool
 	return run
 }
 
@@ -116,7 +119,7 @@ func (p *Peer) run(r reply, err error) (call.Run, error) {
 	if r.Run == nil || !wellFormed(*r.Run) {
 		return call.Run{}, p.badReply()
 	}
-	r.Run.Effects, r.Run.Awaits = r.Effects, r.Awaits
+	r.Run.Effects, r.Run.Guest, r.Run.Awaits = r.Effects, r.Guest, r.Awaits
 	return p.ourRun(*r.Run), nil
 }
 

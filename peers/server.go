@@ -53,6 +53,7 @@ func (p *Peer) handle(ctx context.Context, req request) (reply, error) {
 	node := p.bus.cfg.Inbound
 	if req.Run != nil {
 		req.Run.Caller = p.vouch(req.Run.Caller)
+		req.Run.Waiter = p.ourID(req.Run.Waiter)
 	}
 	switch {
 	// A start without a key or a first try could not be told from its own repeat.
@@ -60,8 +61,9 @@ func (p *Peer) handle(ctx context.Context, req request) (reply, error) {
 		return runReply(p.start(ctx, *req.Call))
 	case req.Verb == verbWatch && req.Run != nil:
 		return runReply(node.Watch(ctx, *req.Run, req.After))
-	case req.Verb == verbAnswer && req.Run != nil:
-		return reply{}, node.Answer(ctx, *req.Run, req.Pause, req.Answer)
+	case req.Verb == verbAnswer && req.Run != nil && req.Answer != nil:
+		req.Answer.By = p.name + "/" + req.Answer.By
+		return reply{}, node.Answer(ctx, *req.Run, *req.Answer)
 	case req.Verb == verbCancel && req.Run != nil:
 		return reply{}, node.Cancel(ctx, *req.Run)
 	case req.Verb == verbList && req.Query != nil:
@@ -80,9 +82,7 @@ func (p *Peer) vouch(c call.Caller) call.Caller {
 
 func (p *Peer) start(ctx context.Context, req call.Request) (call.Run, error) {
 	req.Caller = p.vouch(req.Caller)
-	if req.Parent != "" {
-		req.Parent = p.name + "." + req.Parent
-	}
+	req.Parent = p.ourID(req.Parent)
 	hold, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
 	run, err := p.bus.cfg.Inbound.Start(ctx, req)
@@ -103,7 +103,7 @@ func (p *Peer) start(ctx context.Context, req call.Request) (call.Run, error) {
 const maxQuickEvents = 100
 
 func runReply(run call.Run, err error) (reply, error) {
-	return reply{Run: &run, Effects: run.Effects, Awaits: run.Awaits}, err
+	return reply{Run: &run, Effects: run.Effects, Guest: run.Guest, Awaits: run.Awaits}, err
 }
 
 // A replayGuard remembers requests for as long as their envelopes are valid. Keys

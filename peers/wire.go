@@ -1,8 +1,6 @@
 package peers
 
 import (
-	"encoding/json"
-
 	"github.com/meshd/meshd/call"
 )
 
@@ -26,18 +24,18 @@ type request struct {
 	ID   string `json:"id"`
 	Verb verb   `json:"verb"`
 
-	Call   *call.Request   `json:"call,omitempty"`
-	Run    *call.Ref       `json:"run,omitempty"`
-	After  call.Cursor     `json:"after,omitempty"`
-	Pause  string          `json:"pause,omitempty"`
-	Answer json.RawMessage `json:"answer,omitempty"`
-	Query  *call.Query     `json:"query,omitempty"`
+	Call   *call.Request `json:"call,omitempty"`
+	Run    *call.Ref     `json:"run,omitempty"`
+	After  call.Cursor   `json:"after,omitempty"`
+	Answer *call.Answer  `json:"answer,omitempty"`
+	Query  *call.Query   `json:"query,omitempty"`
 }
 
 // A reply is the body of an envelope.Reply.
 type reply struct {
 	Run     *call.Run `json:"run,omitempty"`
 	Effects bool      `json:"effects,omitempty"`
+	Guest   bool      `json:"guest,omitempty"`
 	Awaits  []string  `json:"awaits,omitempty"`
 
 	Page *call.Page `json:"page,omitempty"`

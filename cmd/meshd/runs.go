@@ -153,7 +153,7 @@ func (c *cli) answerRun(ctx context.Context, node call.Service, ref call.Ref, ru
 	case pause == "":
 		pause = run.Pending[0].ID
 	}
-	if err := node.Answer(ctx, ref, pause, answer); err != nil {
+	if err := node.Answer(ctx, ref, call.Answer{Pause: pause, Value: answer}); err != nil {
 		return err
 	}
 	if run, err = node.Watch(ctx, ref, 0); err != nil {

@@ -19,6 +19,7 @@ const Reserved = "meshd"
 const (
 	Describe = Reserved + "/describe" // gives what the running node serves, and how its peers stand
 	Inspect  = Reserved + "/inspect"  // takes {"id": ...} and gives all that is kept of that run
+	Resume   = Reserved + "/resume"   // takes the same, has that run go on if it is paused or has failed, and gives {}
 	Release  = Reserved + "/release"  // takes the same, frees that run's business key, and gives {"freed": ...}
 )
 

@@ -24,7 +24,7 @@ type Client struct {
 
 // Start implements [call.Service].
 func (c Client) Start(ctx context.Context, req call.Request) (call.Run, error) {
-	body, err := jsonvalue.Marshal(call.Request{Tool: req.Tool, Args: req.Args, Key: req.Key, Context: req.Context})
+	body, err := jsonvalue.Marshal(call.Request{Tool: req.Tool, Args: req.Args, Key: req.Key, Context: req.Context, Script: req.Script, Headless: req.Headless})
 	if err != nil {
 		return call.Run{}, call.Errorf(call.InvalidArgs, "the args are not JSON: %v", err)
 	}
@@ -39,11 +39,8 @@ func (c Client) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (cal
 }
 
 // Answer implements [call.Service].
-func (c Client) Answer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
-	body, err := jsonvalue.Marshal(struct {
-		Pause  string          `json:"pause"`
-		Answer json.RawMessage `json:"answer"`
-	}{pause, answer})
+func (c Client) Answer(ctx context.Context, ref call.Ref, answer call.Answer) error {
+	body, err := jsonvalue.Marshal(call.Answer{Pause: answer.Pause, Value: answer.Value})
 	if err != nil {
 		return call.Errorf(call.InvalidArgs, "the answer is not JSON: %v", err)
 	}

@@ -28,6 +28,8 @@ type Context struct {
 	OwnerID    string          `json:"ownerId,omitempty"`
 	Hops       int             `json:"hops"`
 	Attributes json.RawMessage `json:"attributes"`
+
+	Dir string `json:"-"` // the global cwd
 }
 
 // An Input is what starts a turn: the outcome of a step, or, as step 0, the
@@ -38,6 +40,10 @@ type Input struct {
 	Value  json.RawMessage
 	Err    *call.Error
 	Replay bool // the turn has been completed before
+
+	// Undo leaves behind all that the script waits for, and begins the undo of Step,
+	// whose result is Value. The undo ends as a script does.
+	Undo bool
 }
 
 // An Instance is a script at work on one run. It is not safe for concurrent use.
@@ -46,8 +52,8 @@ type Instance struct {
 	limits  configs.Scripts
 	context Context
 
-	vm                     *quickjs.VM
-	start, resume, collect quickjs.Value
+	vm                           *quickjs.VM
+	start, resume, undo, collect quickjs.Value
 }
 
 // A Supply hands out runtimes, each of which serves one run. To set one up takes
@@ -95,7 +101,7 @@ func newInstance() (*Instance, error) {
 		return nil, fmt.Errorf("start a JavaScript runtime: %w", err)
 	}
 	u := quickjs.UndefinedValue
-	in := &Instance{vm: vm, start: u, resume: u, collect: u}
+	in := &Instance{vm: vm, start: u, resume: u, undo: u, collect: u}
 	if err := in.loadPrelude(); err != nil {
 		in.Close()
 		return nil, fmt.Errorf("load the globals of a script: %w", err)
@@ -113,7 +119,7 @@ func (in *Instance) loadPrelude() error {
 		return err
 	}
 	defer exports.Free()
-	for name, fn := range map[string]*quickjs.Value{"start": &in.start, "resume": &in.resume, "collect": &in.collect} {
+	for name, fn := range map[string]*quickjs.Value{"start": &in.start, "resume": &in.resume, "undo": &in.undo, "collect": &in.collect} {
 		atom, err := in.vm.NewAtom(name)
 		if err != nil {
 			return err
@@ -129,7 +135,7 @@ func (in *Instance) loadPrelude() error {
 
 // Close frees the runtime, whose memory lies outside the Go heap.
 func (in *Instance) Close() {
-	for _, fn := range []*quickjs.Value{&in.start, &in.resume, &in.collect} {
+	for _, fn := range []*quickjs.Value{&in.start, &in.resume, &in.undo, &in.collect} {
 		if !fn.IsUndefined() {
 			fn.Free()
 		}
@@ -181,6 +187,9 @@ func (in *Instance) feed(input Input) error {
 	switch {
 	case input.Step == 0:
 		return in.begin(at, input.Value)
+	case input.Undo:
+		_, err := in.undo.Call(this, input.Step, at, string(input.Value))
+		return err
 	case input.Err != nil:
 		_, err := in.resume.Call(this, input.Step, at, string(input.Err.Code), input.Err.Message)
 		return err

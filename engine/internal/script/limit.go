@@ -100,5 +100,5 @@ func (in *Instance) stopped(ctx context.Context, cause error, locate func(stack 
 			stack = c.Stack
 		}
 	}
-	return Turn{Events: turn.Events, Ended: true, Err: call.Errorf(call.ScriptError, "%s: %s", locate(stack), message)}
+	return Turn{Events: turn.Events, Ended: true, Stopped: true, Err: call.Errorf(call.ScriptError, "%s: %s", locate(stack), message)}
 }

@@ -19,6 +19,7 @@ type Meta struct {
 	Input, Output              json.RawMessage
 	Key                        []string
 	KeyRetention               time.Duration
+	Priority                   int // 1 is first; zero if there is none
 
 	start int
 	lines map[string]int
@@ -53,6 +54,7 @@ func (s *Script) readMeta(fields map[string]json.RawMessage) configs.Problems {
 		}
 		need("keyRetention", m.KeyRetention >= time.Millisecond, `a duration with a unit of s, m or h, as in keyRetention: "720h"`)
 	}
+	need("priority", fields["priority"] == nil || read(fields["priority"], &m.Priority) && m.Priority >= 1, "a whole number, of which 1 goes first")
 	m.Input, m.Output = fields["input"], fields["output"]
 	return problems
 }

@@ -1,11 +1,11 @@
-// The globals of a workflow script, and the three functions through which Go
+// The globals of a workflow script, and the functions through which Go
 // drives it. Nothing here calls into Go: what a script asks for collects in an
 // outbox, which Go empties at the end of each turn.
 (() => {
   "use strict";
 
   /** @typedef {{ resolve: (value: any) => void, reject: (error: Error) => void, site?: Error }} Waiter */
-  /** @typedef {{ timeoutMs?: number, reachMs?: number, retries?: number }} CallOptions */
+  /** @typedef {{ timeoutMs?: number, reachMs?: number, retries?: number, undo?: (result: any) => unknown }} CallOptions */
 
   const MAX_FAN_OUT = 4096;
   const MAX_LINE = 8192;
@@ -21,6 +21,13 @@
   let outbox = [];
   /** @type {Map<number, Waiter>} */
   const waiting = new Map();
+  /** @type {Map<number, (result: any) => unknown>} */
+  const undos = new Map();
+  /**
+   * The calls that the undo under way has made, if one is.
+   * @type {Promise<unknown>[] | undefined}
+   */
+  let undoCalls;
   let steps = 0;
   let clock = 0;
   let seed = 0n;
@@ -147,21 +154,34 @@
      */
     async call(address, args = {}, options) {
       if (typeof address !== "string") throw new TypeError('call() needs an address first, as in call("billing/refund", args)');
-      const { timeoutMs, reachMs, retries } = options ?? {};
-      for (const name of ["undo", "maxUsd"]) {
-        // Ignoring either would break a promise that the script relies on.
-        if (options && name in options) throw new TypeError(`this meshd cannot honour the option ${name} of call(); remove it`);
-      }
+      const { timeoutMs, reachMs, retries, undo } = options ?? {};
+      // Ignoring it would break a promise that the script relies on.
+      if (options && "maxUsd" in options) throw new TypeError("this meshd cannot honour the option maxUsd of call(); remove it");
+      if (undo != null && typeof undo !== "function") throw new TypeError("undo needs a function, as in undo: (result) => call(...)");
       const command = {
         op: "call",
         text: address,
         timeoutMs: timeoutMs == null ? undefined : amount("timeoutMs", timeoutMs),
         reachMs: reachMs == null ? undefined : amount("reachMs", reachMs),
         retries: retries == null ? undefined : amount("retries", retries),
+        undo: undo != null,
       };
       const json = stringify(args);
       if (json === undefined) throw new TypeError("call() needs args that can be written as JSON");
-      return await step(command, json, new Error());
+      const outcome = step(command, json, new Error());
+      if (undo) undos.set(steps, undo);
+      undoCalls?.push(outcome);
+      return await outcome;
+    },
+
+    /**
+     * @param {unknown} text
+     * @param {any} [options]
+     */
+    async checkpoint(text, options) {
+      const { kind, ask, choices, schema, headless, timeoutMs, default: fallback } = options ?? {};
+      const question = { text: show(text), kind, ask, choices, schema, headless, default: fallback };
+      return await step({ op: "checkpoint", question, timeoutMs: timeoutMs == null ? undefined : amount("timeoutMs", timeoutMs) }, "", new Error());
     },
 
     /** @param {unknown} ms */
@@ -257,8 +277,25 @@
       seed = BigInt(entropy);
       Object.assign(globalThis, { args: decode(args), context: freeze(decode(context)) });
       main()
-        .then((result) => send({ op: "return" }, stringify(result) ?? "null"))
-        .catch(fail);
+        .then((result) => undoCalls || send({ op: "return" }, stringify(result) ?? "null"))
+        .catch((error) => undoCalls || fail(error));
+    },
+
+    /**
+     * @param {number} n
+     * @param {number} time
+     * @param {string} result
+     */
+    undo(n, time, result) {
+      clock = time;
+      waiting.clear();
+      /** @type {Promise<unknown>[]} */
+      const calls = (undoCalls = []);
+      (async () => {
+        await undos.get(n)?.(decode(result));
+        // An undo that forgets to return its call must not count as done before that is.
+        for (let i = 0; i < calls.length; i++) await calls[i];
+      })().then(() => send({ op: "return" }, "null"), fail);
     },
 
     /**

@@ -19,7 +19,7 @@ func wantSteps(t *testing.T, turn Turn, want ...Step) {
 }
 
 func callStep(n int, address, args string) Step {
-	return Step{N: n, Address: address, Args: json.RawMessage(args)}
+	return Step{N: n, Kind: Call, Address: address, Args: json.RawMessage(args)}
 }
 
 func TestResults(t *testing.T) {
@@ -58,7 +58,7 @@ func TestMisuseOfAGlobalNamesTheFix(t *testing.T) {
 		{"call()", "needs an address"},
 		{"call('a', () => {})", "written as JSON"},
 		{"call('a', {}, { timeoutMs: -1 })", "timeoutMs needs a number"},
-		{"call('a', {}, { undo() {} })", "cannot honour the option undo"},
+		{"call('a', {}, { undo: 'refund' })", "undo needs a function"},
 		{"sleep(NaN)", "not NaN"},
 		{"sleep('5')", `not "5"`},
 		{"parallel([Promise.resolve()])", "an array of functions"},
@@ -98,7 +98,7 @@ func TestCallAndSleepAreSteps(t *testing.T) {
 		return call("ledger/book", { id }, { timeoutMs: 1000, reachMs: 0, retries: 2, label: "unknown options pass" })
 	`, Context{}, roomy)
 	wantSteps(t, r.give(0, "{}"), callStep(1, "ledger/next", "{}"))
-	wantSteps(t, r.give(1, "9007199254740993"), Step{N: 2, Sleep: true, Args: json.RawMessage{}, Timeout: new(2 * time.Millisecond)})
+	wantSteps(t, r.give(1, "9007199254740993"), Step{N: 2, Kind: Sleep, Args: json.RawMessage{}, Timeout: new(2 * time.Millisecond)})
 	book := callStep(3, "ledger/book", `{"id":9007199254740993}`)
 	book.Timeout, book.Reach, book.Retries = new(time.Second), new(time.Duration(0)), 2
 	wantSteps(t, r.give(2, "null"), book)

@@ -15,37 +15,66 @@ import (
 
 // A Turn is all that a script did between two waits.
 type Turn struct {
-	Events []call.Event
-	Steps  []Step
+	Events  []call.Event
+	Steps   []Step
+	Dropped []int // steps, perhaps of this turn, whose outcomes the script no longer wants
 
-	Ended  bool
+	Ended  bool            // the script has, or the undo that was under way
 	Result json.RawMessage // if it ended well
 	Err    *call.Error     // if it did not
+
+	// Stopped says that the turn passed a limit, and was ended from outside. The
+	// instance can only be closed.
+	Stopped bool
 }
 
-// A Step is something that a script waits for: a call, or else a sleep.
+// A Kind says what a [Step] asks for.
+type Kind string
+
+// The kinds of step.
+const (
+	Call       Kind = "call"       // of the tool at Address, or of the workflow in Source
+	Sleep      Kind = "sleep"      // for Timeout
+	Checkpoint Kind = "checkpoint" // an answer to Question, within Timeout
+	Tools      Kind = "tools"      // the addresses that the patterns in Args match
+)
+
+// A Step is something that a script waits for.
 type Step struct {
-	N     int // counts from 1, in the order in which the script asked
-	Sleep bool
+	N    int // counts from 1, in the order in which the script asked
+	Kind Kind
 
 	Address string
+	Source  string
 	Args    json.RawMessage
-	Timeout *time.Duration // the length of a sleep
+	Timeout *time.Duration
 	Reach   *time.Duration
 	Retries int
+	Undo    bool // the script can undo the call
+
+	Question *Question
+}
+
+// A Question is what a checkpoint asks.
+type Question struct {
+	call.Pause
+	Headless string `json:"headless"` // what to do when nobody is there: default, pause or abort
 }
 
 // A command is an entry of the prelude's outbox.
 type command struct {
-	Op          string `json:"op"`
-	Text        string `json:"text"`
-	Step        int    `json:"step"`
-	TimeoutMs   *int64 `json:"timeoutMs"`
-	ReachMs     *int64 `json:"reachMs"`
-	Retries     int64  `json:"retries"`
-	Code        string `json:"code"`
-	Stack       string `json:"stack"`
-	OutOfMemory bool   `json:"outOfMemory"`
+	Op          string    `json:"op"`
+	Text        string    `json:"text"`
+	Step        int       `json:"step"`
+	Source      string    `json:"source"`
+	TimeoutMs   *int64    `json:"timeoutMs"`
+	ReachMs     *int64    `json:"reachMs"`
+	Retries     int64     `json:"retries"`
+	Undo        bool      `json:"undo"`
+	Question    *Question `json:"question"`
+	Code        string    `json:"code"`
+	Stack       string    `json:"stack"`
+	OutOfMemory bool      `json:"outOfMemory"`
 
 	value string
 }
@@ -83,11 +112,14 @@ func (in *Instance) turn(commands []command) Turn {
 		switch c.Op {
 		case "log", "phase":
 			t.Events = append(t.Events, call.Event{Kind: call.EventKind(c.Op), Text: c.Text})
-		case "call", "sleep":
+		case string(Call), string(Sleep), string(Checkpoint), string(Tools):
 			t.Steps = append(t.Steps, Step{
-				N: c.Step, Sleep: c.Op == "sleep", Address: c.Text, Args: json.RawMessage(c.value),
+				N: c.Step, Kind: Kind(c.Op), Address: c.Text, Source: c.Source, Args: json.RawMessage(c.value),
 				Timeout: milliseconds(c.TimeoutMs), Reach: milliseconds(c.ReachMs), Retries: int(min(c.Retries, maxRetries)),
+				Undo: c.Undo, Question: c.Question,
 			})
+		case "drop":
+			t.Dropped = append(t.Dropped, c.Step)
 		case "return":
 			t.Ended, t.Result = true, json.RawMessage(c.value)
 		case "fail":

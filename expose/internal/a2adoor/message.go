@@ -122,7 +122,7 @@ func (d *Door) answer(ctx context.Context, x *exchange, m *a2a.Message) (call.Ru
 	if err != nil {
 		return run, err
 	}
-	if err := d.gate.Answer(ctx, ref, pause, answer); err != nil {
+	if err := d.gate.Answer(ctx, ref, call.Answer{Pause: pause, Value: answer}); err != nil {
 		return run, err
 	}
 	return d.gate.Watch(ctx, ref, 0)

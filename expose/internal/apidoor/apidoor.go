@@ -65,10 +65,12 @@ func ref(r web.Request) call.Ref {
 
 func (d door) start(r web.Request) (call.Run, error) {
 	var body struct {
-		Tool    string          `json:"tool"`
-		Args    json.RawMessage `json:"args"`
-		Key     string          `json:"key"`
-		Context call.Context    `json:"context"`
+		Tool     string          `json:"tool"`
+		Args     json.RawMessage `json:"args"`
+		Key      string          `json:"key"`
+		Context  call.Context    `json:"context"`
+		Script   *call.Script    `json:"script"`
+		Headless bool            `json:"headless"`
 	}
 	if err := decode(r, &body); err != nil {
 		return call.Run{}, err
@@ -76,6 +78,7 @@ func (d door) start(r web.Request) (call.Run, error) {
 	r.Caller.Tenant = cmp.Or(body.Context.Tenant, r.Caller.Tenant)
 	return d.node.Start(r.Context(), call.Request{
 		Tool: body.Tool, Args: body.Args, Key: cmp.Or(body.Key, r.Header.Get("Idempotency-Key")), Caller: r.Caller, Context: body.Context,
+		Script: body.Script, Headless: body.Headless,
 	})
 }
 
@@ -95,7 +98,7 @@ func (d door) answer(r web.Request) (struct{}, error) {
 	if err := decode(r, &body); err != nil {
 		return struct{}{}, err
 	}
-	return struct{}{}, d.node.Answer(r.Context(), ref(r), body.Pause, body.Answer)
+	return struct{}{}, d.node.Answer(r.Context(), ref(r), call.Answer{Pause: body.Pause, Value: body.Answer})
 }
 
 func (d door) cancel(r web.Request) (struct{}, error) {

@@ -70,7 +70,7 @@ func (d *Door) reporter(ctx context.Context, in mcp.CallToolRequest) func(call.R
 			lines = append(lines, e.String())
 		}
 		for _, p := range run.Pending {
-			if !slices.Contains(asked, p) {
+			if !slices.ContainsFunc(asked, func(old call.Pause) bool { return old.ID == p.ID }) {
 				lines = append(lines, "run "+run.ID+" waits for an answer: "+p.Text)
 			}
 		}
