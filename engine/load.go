@@ -14,6 +14,10 @@ import (
 	"github.com/meshd/meshd/internal/textfile"
 )
 
+// Declarations returns the text of meshd.d.ts, which tells editors about the
+// globals of a script.
+func Declarations() string { return script.Declarations() }
+
 // LoadWorkflows compiles the scripts that a resolved config names. The error, if
 // any, is [configs.Problems], and the tools that have a name are returned with it.
 func LoadWorkflows(cfg *configs.Config) ([]*Tool, error) {

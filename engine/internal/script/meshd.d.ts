@@ -1,0 +1,239 @@
+// The globals of a meshd workflow, for editors and for tsc. meshd passes over this file.
+
+// A script has the language, and nothing of a browser or of Node.js.
+/// <reference no-default-lib="true" />
+/// <reference lib="es2023" />
+
+/** What a script says of itself in its first statement. It holds only literal values. */
+interface Meta {
+  /** The tool's address. */
+  name: string;
+  /** What callers, and their models, read. */
+  description: string;
+  /** The JSON Schema of `args`, enforced and published. */
+  input?: object | boolean;
+  /** The JSON Schema of the result, enforced and published. */
+  output?: object | boolean;
+  /** The names of the args that form a business key. */
+  key?: readonly string[];
+  /** How long a business key is kept after its run ends, such as `"720h"`. */
+  keyRetention?: string;
+  /** Published with the tool. */
+  version?: string | number;
+  /** Orders a tenant's waiting steps. 1 goes first. */
+  priority?: number;
+  [other: string]: unknown;
+}
+
+/** What a step throws when it fails. */
+interface StepError extends Error {
+  /** Such as `"NOT_FOUND"`. It is the same on every node. */
+  code: string;
+  /** Whether `parallel` and `pipeline` turn it into `null`. */
+  recoverable: boolean;
+}
+
+/** The caller's value, or `{}` if there is none. An integer beyond 2^53 is a `bigint`. */
+declare const args: any;
+
+/** Whom the run is for. */
+declare const context: {
+  readonly runId: string;
+  /** `ide` for a client of this node, and `front/ide` for a client of the peer `front`. */
+  readonly caller: string;
+  readonly tenant: string;
+  readonly threadId?: string;
+  readonly ownerId?: string;
+  /** How many links between nodes the call has crossed. */
+  readonly hops: number;
+  readonly attributes: Readonly<Record<string, unknown>>;
+};
+
+/** The folder that the run belongs to. */
+declare const cwd: string;
+
+/** All that a script has of Node's `process`. */
+declare const process: { cwd(): string };
+
+interface CallOptions<T = any> {
+  /** A deadline for each attempt. It travels with the call and stops the callee. */
+  timeoutMs?: number;
+  /** How long to try to reach a peer before `UNAVAILABLE`. The default is 5 minutes. */
+  reachMs?: number;
+  /** Further attempts after a failure that left nothing done. */
+  retries?: number;
+  /** Takes the call back if the run later fails or is cancelled. Undos run last in, first out. */
+  undo?: (result: T) => unknown;
+  [other: string]: unknown;
+}
+
+/** Calls a tool, here or on a peer, and gives its result. A failure throws a {@link StepError}. */
+declare function call<T = any>(address: string, args?: unknown, options?: CallOptions<T>): Promise<T>;
+
+/** Runs a saved workflow by its name, or the JavaScript text of one, as a child of this run. */
+declare function workflow<T = any>(nameOrScript: string, args?: unknown): Promise<T>;
+
+/** Gives the addresses that match, such as those of `"billing/*"`. A replay gets the same ones. */
+declare function tools(patterns: string | readonly string[]): Promise<string[]>;
+
+/** A durable timer. A long one holds no memory. */
+declare function sleep(ms: number): Promise<void>;
+
+interface CheckpointOptions<T = unknown> {
+  /** Who may answer besides an operator: the person who called (the default), that person's model too, or nobody. */
+  ask?: "user" | "caller" | "operator";
+  /** How long to wait. Then the answer is `default`, or `DEADLINE_EXCEEDED` is thrown. */
+  timeoutMs?: number;
+  /** The answer when the time is up, or when nobody is there to be asked. */
+  default?: T;
+  /** What to do when nobody is there to be asked. */
+  headless?: "default" | "pause" | "abort";
+  [other: string]: unknown;
+}
+
+/** Pauses until someone gives an answer that fits the JSON Schema. */
+declare function checkpoint<T = any>(text: string, options: CheckpointOptions<T> & { kind?: "input"; schema: object | boolean }): Promise<T>;
+/** Pauses until someone picks one of the choices. */
+declare function checkpoint<const T extends string>(text: string, options: CheckpointOptions<NoInfer<T>> & { kind?: "select"; choices: readonly T[] }): Promise<T>;
+/** Pauses until someone answers with text. */
+declare function checkpoint(text: string, options: CheckpointOptions<string> & { kind: "input" }): Promise<string>;
+/** Pauses until someone says yes or no. */
+declare function checkpoint(text: string, options?: CheckpointOptions<boolean> & { kind?: "confirm" }): Promise<boolean>;
+
+/** Starts every function and gives the results in order. One that throws gives `null` and a log line. */
+declare function parallel<const T extends readonly (() => unknown)[]>(
+  thunks: T,
+): Promise<{ -readonly [I in keyof T]: T[I] extends () => infer R ? Awaited<R> | null : never }>;
+
+/** Passes each item through the stages. Items advance independently, and one whose stage throws is `null`. */
+declare function pipeline<T>(items: readonly T[], ...stages: ((previous: any, item: T, index: number) => unknown)[]): Promise<any[]>;
+
+/** Calls `thunk` until `until` holds for its result, 3 times by default, and gives the last result. A throw ends it. */
+declare function retry<T>(
+  thunk: (attempt: number) => T,
+  options?: { attempts?: number; until?: (result: Awaited<T>) => unknown },
+): Promise<Awaited<T>>;
+
+/** What the validator of a `gate` gives. */
+type GateVerdict = boolean | { ok: boolean; feedback?: any } | null | undefined;
+
+/** Calls `thunk`, 3 times by default, until `validator` passes its result. Each try gets the feedback on the last. */
+declare function gate<T, V extends GateVerdict>(
+  thunk: (feedback: any, attempt: number) => T,
+  validator: (value: Awaited<T>) => V | Promise<V>,
+  options?: { attempts?: number },
+): Promise<{ ok: boolean; value: Awaited<T>; attempts: number; verdict: V }>;
+
+/** Calls `round` until it stops finding new items, and gives all that it has found. */
+declare function loopUntilDry<T>(options: {
+  round: (index: number) => readonly T[] | null | undefined | Promise<readonly T[] | null | undefined>;
+  /** What makes two items the same. The default is their JSON text. */
+  key?: (item: NonNullable<T>) => unknown;
+  /** How many rounds in a row must add nothing. The default is 2. */
+  consecutiveEmpty?: number;
+  /** The default is 50. */
+  maxRounds?: number;
+}): Promise<NonNullable<T>[]>;
+
+/** Accepts an answer by giving a true value, or a promise of one. */
+type Judge = (answer: any, branch: string) => unknown;
+
+/** One judge for all branches, one for each branch, or what `anyOf` gives. */
+type Arbiter = Judge | { readonly [branch: string]: Arbiter };
+
+type Verdict = "accepted" | "rejected" | "failed" | "surplus";
+
+interface QuorumOptions<Name extends string = string> {
+  /** All of these must accept an answer. Without any, every answer is accepted. */
+  acceptedBy?: Arbiter | readonly Arbiter[];
+  /** How many accepted answers are needed. The default is 1. */
+  min?: number;
+  /** How many accepted answers close the quorum. The default is `min`. */
+  max?: number;
+  /** In place of `min` and `max`: sets of branches, of which one must be accepted in full. Priority 1 is best. */
+  groups?: readonly { of: readonly Name[]; priority?: number }[];
+  /** When to stop waiting for better answers. */
+  deadlineMs?: number;
+  [other: string]: unknown;
+}
+
+interface QuorumResult<Name extends string = string, T = any> {
+  /** In order of acceptance. With groups, only those of the group that won. */
+  answers: { name: Name; value: T }[];
+  /** The index of the group that won. */
+  group?: number;
+  verdicts: Record<Name, Verdict>;
+}
+
+/**
+ * Starts every branch, judges the answers as they arrive, and cancels the branches that it no longer needs.
+ * Once success is out of reach it throws `QUORUM_NOT_REACHED`, with `verdicts`.
+ */
+declare function quorum<B extends Record<string, () => unknown>>(
+  branches: B,
+  options?: QuorumOptions<NoInfer<keyof B & string>>,
+): Promise<QuorumResult<keyof B & string, NonNullable<Awaited<ReturnType<B[keyof B]>>>>>;
+
+/** An arbiter that asks the given ones in turn, and accepts as soon as one does. */
+declare function anyOf(...arbiters: Arbiter[]): Arbiter;
+
+/** Writes a line in the run's log, once however often the run is replayed. */
+declare function log(...values: unknown[]): void;
+
+/** Each method is {@link log}. */
+declare const console: Record<"log" | "info" | "warn" | "error" | "debug", typeof log>;
+
+/** Marks a stage of the run. */
+declare function phase(title: string, options?: object): void;
+
+/** The time in milliseconds at which the last outcome reached the script. Use it for `Date.now()`. */
+declare function now(): Promise<number>;
+
+/** A number from 0 up to 1, seeded by the run. Use it for `Math.random()`. It is not for secrets. */
+declare function random(): number;
+
+/** A UUID in the form of version 4, seeded by the run. It is not for secrets. */
+declare function uuid(): string;
+
+/** Copies a value deeply. A function or a symbol in it throws. */
+declare function structuredClone<T>(value: T): T;
+
+/** A URL, as the WHATWG standard reads it. */
+declare class URL {
+  constructor(url: string | URL, base?: string | URL);
+  static canParse(url: string | URL, base?: string | URL): boolean;
+  static parse(url: string | URL, base?: string | URL): URL | null;
+  href: string;
+  readonly origin: string;
+  protocol: string;
+  username: string;
+  password: string;
+  host: string;
+  hostname: string;
+  port: string;
+  pathname: string;
+  search: string;
+  readonly searchParams: URLSearchParams;
+  hash: string;
+  toString(): string;
+  toJSON(): string;
+}
+
+/** The names and values of a query. */
+declare class URLSearchParams {
+  constructor(init?: string | Iterable<readonly string[]> | Record<string, unknown>);
+  readonly size: number;
+  append(name: string, value: string): void;
+  delete(name: string, value?: string): void;
+  get(name: string): string | null;
+  getAll(name: string): string[];
+  has(name: string, value?: string): boolean;
+  set(name: string, value: string): void;
+  sort(): void;
+  forEach(visit: (value: string, name: string, params: URLSearchParams) => void, self?: unknown): void;
+  entries(): IterableIterator<[string, string]>;
+  keys(): IterableIterator<string>;
+  values(): IterableIterator<string>;
+  [Symbol.iterator](): IterableIterator<[string, string]>;
+  toString(): string;
+}
