@@ -72,6 +72,8 @@ func Join(tx *store.Tx, c Call, now time.Time) (Match, error) {
 	switch {
 	case err != nil:
 		return Match{}, err
+	case own.kind == kindBarred && c.outlived(now):
+		return Match{}, c.forgotten(now) // the cancel found no claim, but there may have been one
 	case own.kind == kindBarred:
 		return Match{}, call.Errorf(call.WorkflowAborted, "the call was cancelled before it arrived").WithReach(call.NeverStarted)
 	case own.run != "" && own.digest != c.Digest:
@@ -88,11 +90,37 @@ func Join(tx *store.Tx, c Call, now time.Time) (Match, error) {
 		return Match{}, call.Errorf(call.KeyConflict, "a call with this business key and other args has been made; send the same args to get its outcome").WithReach(call.NeverStarted)
 	case shared.run != "":
 		return Match{Run: shared.run, Joiner: true}, c.holdCaller(tx, kindJoiner, shared.run, now)
-	case !c.FirstTry.IsZero() && now.UnixMilli()-c.FirstTry.UnixMilli() >= c.CallerRetention.Milliseconds(): // as claims expire
-		return Match{}, call.Errorf(call.OutcomeUnknown, "the call was first sent %s ago and keys are kept for %s, so it may have run already",
-			now.Sub(c.FirstTry).Round(time.Second), c.CallerRetention)
+	case c.outlived(now):
+		return Match{}, c.forgotten(now)
 	}
 	return Match{}, nil
+}
+
+// outlived reports whether a claim from the call's first try could have expired.
+func (c Call) outlived(now time.Time) bool {
+	return !c.FirstTry.IsZero() && now.UnixMilli()-c.FirstTry.UnixMilli() >= c.CallerRetention.Milliseconds()
+}
+
+func (c Call) forgotten(now time.Time) *call.Error {
+	return call.Errorf(call.OutcomeUnknown, "the call was first sent %s ago and keys are kept for %s, so it may have run already",
+		now.Sub(c.FirstTry).Round(time.Second), c.CallerRetention)
+}
+
+// Reclaim ties the keys of c once more to a run that had ended and now goes on. The
+// error is a [*call.Error] if another run has taken one of them since.
+func Reclaim(tx *store.Tx, c Call, run string, now time.Time) error {
+	for _, key := range []Key{c.Caller, c.Business} {
+		switch held, err := lookup(tx, key, now); {
+		case err != nil:
+			return err
+		case held.run != "" && held.run != run:
+			return call.Errorf(call.KeyConflict, "the same work has been asked for again, as run %s, so this run cannot go on; see to that one", held.run)
+		}
+	}
+	if _, err := tx.Exec(`UPDATE claims SET expires_at = NULL WHERE run_id = ?`, run); err != nil {
+		return fmt.Errorf("reclaim the keys of run %s: %w", run, err)
+	}
+	return Claim(tx, c, run, now)
 }
 
 // Claim ties the keys of c to a new run. [Join] must have found no match in the

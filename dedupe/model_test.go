@@ -79,7 +79,10 @@ func (m *model) admit(c Call, run string) outcome {
 	holdOwn := func(o outcome) {
 		m.hold(c.Caller, held{outcome: o, args: c.Digest, from: later(m.now, c.FirstTry), keep: retention})
 	}
+	outlived := !c.FirstTry.IsZero() && m.now.Sub(c.FirstTry) >= retention
 	switch {
+	case hasOwn && own.outcome == cancelled && outlived:
+		return forgotten // the cancel may have come after the claim had expired
 	case hasOwn && (own.outcome == cancelled || own.args == c.Digest):
 		return own.outcome
 	case hasOwn, hasShared && shared.args != c.Digest:
@@ -87,7 +90,7 @@ func (m *model) admit(c Call, run string) outcome {
 	case hasShared:
 		holdOwn(shared.outcome)
 		return shared.outcome
-	case !c.FirstTry.IsZero() && m.now.Sub(c.FirstTry) >= retention:
+	case outlived:
 		return forgotten
 	}
 	m.runs++

@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/script"
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/wait"
 )
@@ -20,11 +20,23 @@ const (
 
 	// The pauses between tries.
 	firstBackoff, maxBackoff = 50 * time.Millisecond, 2 * time.Second
+
+	// maxUndoPause is the longest pause between the attempts of an undo's call whose
+	// target is away. Each attempt is a write.
+	maxUndoPause = 10 * time.Second
+	// undoRetries is how often an undo's call is tried again after it has run out of
+	// time with nothing done, as it does when its target goes down.
+	undoRetries = 2
 )
 
 // keyOf returns the key of a step's current attempt.
 func (x *execution) keyOf(s *step) string {
-	return fmt.Sprintf("%s%s/%d/%d", address.OwnPrefix, x.id, s.n, s.Attempt)
+	return fmt.Sprintf("%s%s/%d/%d", address.OwnPrefix, x.id, s.origin(), s.Attempt)
+}
+
+// refOf names the run of a call's current attempt, whether or not there is one.
+func (x *execution) refOf(s *step) call.Ref {
+	return call.Ref{Caller: x.stepCaller(), Tool: s.Target, Key: x.keyOf(s)}
 }
 
 // stepCaller returns the run's caller without the rights of an operator, which a
@@ -35,24 +47,49 @@ func (x *execution) stepCaller() call.Caller {
 	return caller
 }
 
-// makeCall is the work of a step of kind call: start the child, then follow it.
-func (x *execution) makeCall(s *step) {
+// requestOf returns the request of a call's current attempt.
+func (x *execution) requestOf(s *step) call.Request {
 	req := call.Request{
-		Tool: s.Target, Args: s.spec.Args, Key: x.keyOf(s), Caller: x.stepCaller(), Context: x.req.Context,
-		Deadline: x.req.Deadline, Path: x.req.Path, MaxHops: x.req.MaxHops, Parent: x.id,
+		Tool: s.Target, Args: s.spec.Args, Key: x.keyOf(s), Caller: x.stepCaller(), Context: x.req.Context, Headless: x.req.Headless,
+		Deadline: x.deadline(), Path: x.req.Path, MaxHops: x.req.MaxHops, Parent: x.id, Priority: cmp.Or(x.tool.priority, x.req.Priority),
 	}
-	if s.spec.Timeout != nil {
+	switch {
+	case s.spec.Timeout != nil:
 		req.Deadline = earliest(req.Deadline, s.Since.Add(*s.spec.Timeout))
+	case x.undo != nil:
+		req.Deadline = s.Since.Add(x.e.cfg.Node.UndoTimeout)
+	}
+	if s.spec.Source != "" {
+		req.Script = &call.Script{File: inlineFile, Text: s.spec.Source, Dir: x.dir()}
 	}
 	if s.doubt {
 		req.FirstTry = s.Since
 	}
-	since, giveUp := s.Since, s.Since.Add(*cmp.Or(s.spec.Reach, new(defaultReach)))
-	child := call.Run{ID: s.Child, Joined: s.Joined, Cursor: s.Cursor, Pending: s.Below.Pending, Awaits: s.Below.Awaits}
+	return req
+}
+
+// persistent reports whether a call is made again and again until its target takes it,
+// each time with a fresh deadline. That of an undo is, unless the script limits it.
+func (x *execution) persistent(s *step) bool {
+	return x.undo != nil && s.spec.Reach == nil && s.spec.Timeout == nil
+}
+
+// makeCall is the work of a step of kind call or recall: start the child, then follow it.
+// An attempt that was abandoned is cancelled first, so the start can only join it.
+func (x *execution) makeCall(s *step) {
+	req, ref, abandoned := x.requestOf(s), x.refOf(s), s.Abandoned
+	since, giveUp := s.Since, s.Since
+	if !x.persistent(s) {
+		giveUp = since.Add(*cmp.Or(s.spec.Reach, new(defaultReach)))
+	}
+	child := call.Run{ID: s.Child, Guest: s.Guest, Cursor: s.Cursor, Pending: s.Below.Pending, Awaits: s.Below.Awaits}
 
 	dock := new(dock)
 	s.dock = dock
 	x.spawn(s, func(ctx context.Context, post func(func())) {
+		if abandoned && x.e.cancelFirmly(ctx, ref) != nil {
+			return
+		}
 		if child.ID == "" {
 			if wait.For(ctx, x.e.cfg.Clock, x.e.cfg.Clock.Until(since)) != nil {
 				return
@@ -77,74 +114,42 @@ func (x *execution) makeCall(s *step) {
 	})
 }
 
-// A dock lets an execution that abandons a call learn that its worker has nothing
-// under way, and keep it so. The nil dock is closed.
-type dock struct{ away, closed atomic.Bool }
-
-func (d *dock) leave() bool {
-	d.away.Store(true)
-	return !d.closed.Load()
-}
-
-func (d *dock) comeBack() { d.away.Store(false) }
-
-// close reports whether the call is in the dock, where it then stays.
-func (d *dock) close() bool {
-	if d == nil {
-		return true
-	}
-	d.closed.Store(true)
-	return !d.away.Load()
-}
-
-// reach sends a request until it is taken or refused for good. A request with a
-// FirstTry may have arrived before, and inDoubt is called when one comes to that
-// state. From then on, only the executor can say that the call did not run: any
-// other refusal becomes OUTCOME_UNKNOWN, and the time to give up never comes.
-func (e *Engine) reach(ctx context.Context, req call.Request, giveUp time.Time, d *dock, inDoubt func()) (call.Run, *call.Error) {
-	for failures := 0; ; failures++ {
-		if req.FirstTry.IsZero() && !d.leave() {
-			return call.Run{}, nil // the step was abandoned, and ctx has ended
-		}
-		tried := e.now()
-		run, err := e.cfg.Steps.Start(ctx, req)
-		if err == nil {
-			return run, nil
-		}
-		refusal, pause := call.AsError(err), wait.Backoff(failures, firstBackoff, maxBackoff)
-		if refusal.Reach == call.Unanswered && req.FirstTry.IsZero() {
-			req.FirstTry = tried
-			inDoubt()
-		}
-		if req.FirstTry.IsZero() && refusal.Code != call.OutcomeUnknown {
-			d.comeBack()
-		}
-		switch doubt := !req.FirstTry.IsZero(); {
-		case !refusal.Transient() && doubt:
-			return run, refusal.AfterDoubt()
-		case !refusal.Transient() || !doubt && !tried.Before(giveUp):
-			return run, refusal
-		case !doubt:
-			pause = min(pause, giveUp.Sub(tried))
-		}
-		if wait.For(ctx, e.cfg.Clock, pause) != nil {
-			return run, refusal
-		}
-	}
-}
-
 func (x *execution) refused(s *step, refusal *call.Error) {
-	if refusal.Code == call.OutcomeUnknown {
+	switch {
+	case refusal.Code == call.OutcomeUnknown:
 		x.askWhatHappened(s, refusal.Message)
+	case x.persistent(s) && (refusal.Code == call.Unavailable || refusal.Code == call.DeadlineExceeded):
+		if s.Attempt == 0 {
+			x.log(call.Event{Text: fmt.Sprintf("the undo waits until it can call %s: %v", s.Target, refusal)})
+		}
+		x.retry(s, x.e.now().Add(wait.Backoff(s.Attempt, firstBackoff, maxUndoPause)))
+	case refusal.Code == call.Unavailable:
+		x.failed(s, refusal, s.spec.Retries)
+	default:
+		x.failed(s, refusal, 0)
+	}
+}
+
+// retriesAfter returns how many retries a call has, when its child has failed.
+func (x *execution) retriesAfter(s *step, child call.Run) int {
+	switch code := child.Error.Code; {
+	case child.Effects || child.Status == call.Aborted || code == call.OutcomeUnknown || code == call.Denied:
+		return 0
+	case code != call.DeadlineExceeded:
+		return s.spec.Retries
+	case x.persistent(s):
+		return undoRetries
+	}
+	return 0
+}
+
+// failed ends a call with a failure, or tries it again if it has retries left.
+func (x *execution) failed(s *step, failure *call.Error, retries int) {
+	if s.Kind == script.Call && s.Abandoned && !s.Effects {
+		x.retry(s, x.e.now()) // its own run had cancelled it, and has been resumed
 		return
 	}
-	x.failed(s, refusal, refusal.Code == call.Unavailable)
-}
-
-// failed ends a call with a failure, or tries it again if that is safe and the
-// script has retries left.
-func (x *execution) failed(s *step, failure *call.Error, definite bool) {
-	if !definite || s.Failures >= s.spec.Retries {
+	if s.Abandoned = false; s.Kind == stepRecall || s.Failures >= retries {
 		x.settle(s, nil, &call.Error{Code: failure.Code, Message: clip(failure.Message)})
 		return
 	}
@@ -156,7 +161,7 @@ func (x *execution) failed(s *step, failure *call.Error, definite bool) {
 
 // heard takes in a state of a step's child.
 func (x *execution) heard(s *step, child call.Run) {
-	s.Child, s.Joined, s.Cursor, s.doubt = child.ID, child.Joined, child.Cursor, true
+	s.Child, s.Guest, s.Cursor, s.doubt = child.ID, child.Guest, child.Cursor, true
 	for _, e := range child.Events {
 		e.Tool = joinTools(s.Target, e.Tool)
 		x.log(e)
@@ -164,19 +169,16 @@ func (x *execution) heard(s *step, child call.Run) {
 	}
 
 	if child.Status.Ended() {
-		x.effects = x.effects || child.Effects
-		if child.Status == call.Completed {
-			x.settle(s, orNull(child.Result), nil)
-			return
-		}
-		failure := cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
-		unsure := []call.Code{call.OutcomeUnknown, call.DeadlineExceeded, call.Denied}
-		x.failed(s, failure, child.Status == call.Failed && !child.Effects && !slices.Contains(unsure, failure.Code))
+		x.childEnded(s, child)
+		return
+	}
+	if s.Kind == stepRecall && s.Guest {
+		x.failed(s, call.Errorf(call.WorkflowAborted, "another call started this run of %s, so it goes on", s.Target), 0)
 		return
 	}
 
 	below := waiting{Pending: child.Pending, Awaits: child.Awaits}
-	if id := address.BareID(child.ID); child.Joined && !slices.Contains(below.Awaits, id) {
+	if id := address.BareID(child.ID); child.Guest && !slices.Contains(below.Awaits, id) {
 		below.Awaits = append(slices.Clip(below.Awaits), id)
 	}
 	switch {
@@ -189,7 +191,20 @@ func (x *execution) heard(s *step, child call.Run) {
 	}
 }
 
-// joinTools names the source of an event that a child passed up.
+func (x *execution) childEnded(s *step, child call.Run) {
+	if child.Effects {
+		x.tookEffect(s, child.Status == call.Completed)
+	}
+	if child.Status == call.Completed {
+		s.Abandoned = false
+		x.settle(s, orNull(child.Result), nil)
+		return
+	}
+	child.Error = cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
+	x.failed(s, child.Error, x.retriesAfter(s, child))
+}
+
+// joinTools names the source of an event or a question that a child passed up.
 func joinTools(child, below string) string {
 	if below == "" {
 		return child

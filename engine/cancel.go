@@ -10,7 +10,6 @@ import (
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/jsonvalue"
 	"github.com/meshd/meshd/internal/store"
-	"github.com/meshd/meshd/internal/wait"
 )
 
 // Cancel implements [call.Service]. To cancel a run that has ended does nothing.
@@ -35,7 +34,7 @@ func (e *Engine) Cancel(_ context.Context, ref call.Ref) error {
 }
 
 func (e *Engine) cancelByKey(tx *store.Tx, ref call.Ref) (id string, err error) {
-	match, err := dedupe.Bar(tx, dedupe.CallerKey(ref.Caller, ref.Tool, ref.Key), e.cfg.KeyRetention, e.now())
+	match, err := dedupe.Bar(tx, dedupe.CallerKey(ref.Caller, ref.Tool, ref.Key), e.cfg.Node.Mesh.IdempotencyRetention, e.now())
 	if err != nil || match.Run == "" || match.Joiner {
 		return "", err
 	}
@@ -69,43 +68,22 @@ func signal(tx *store.Tx, id string) error {
 	return err
 }
 
-// oweCancel stores a run of the node's own whose one step is to deliver a cancel,
-// however long its target stays out of reach. It returns that run's id.
-func oweCancel(tx *store.Tx, target call.Ref, now time.Time) (string, error) {
-	args, err := jsonvalue.Marshal(target)
-	if err != nil {
-		return "", err
-	}
-	id := newID(now)
-	return id, insertRun(tx, id, programCancel, call.Request{
-		Tool:   address.Reserved + "/cancel",
-		Args:   args,
-		Caller: call.Caller{Tenant: target.Caller.Tenant, Client: address.OwnPrefix + "node"},
-	}, now)
+// maxCancelPause keeps short the time that a cancelled run goes on for, once its node
+// is back.
+const maxCancelPause = 10 * time.Second
+
+// cancelErrand delivers a cancel, however long its target stays out of reach.
+const cancelErrand = address.Reserved + "/cancel"
+
+func cancelChore(target call.Ref) Chore {
+	args, _ := jsonvalue.Marshal(target) // it holds nothing but text
+	return Chore{Errand: cancelErrand, Tenant: target.Caller.Tenant, Args: args}
 }
 
-// deliverCancel is the work of a step of kind cancel.
-func (x *execution) deliverCancel(s *step) {
-	args := s.spec.Args
-	s.doubt = true // so it may be set aside while its target is away
-	x.spawn(s, func(ctx context.Context, post func(func())) {
-		var target call.Ref
-		if err := json.Unmarshal(args, &target); err != nil {
-			post(func() { x.settle(s, nil, call.Errorf(call.InvalidArgs, "the stored cancel cannot be read: %v", err)) })
-			return
-		}
-		for failures := 0; ; failures++ {
-			err := x.e.cfg.Steps.Cancel(ctx, target)
-			switch {
-			case err == nil:
-				post(func() { x.settle(s, null, nil) })
-				return
-			case !call.AsError(err).Transient():
-				post(func() { x.settle(s, nil, call.AsError(err)) })
-				return
-			case wait.For(ctx, x.e.cfg.Clock, wait.Backoff(failures, firstBackoff, maxBackoff)) != nil:
-				return
-			}
-		}
-	})
+func (e *Engine) deliverCancel(ctx context.Context, _ string, args json.RawMessage) error {
+	var target call.Ref
+	if err := json.Unmarshal(args, &target); err != nil {
+		return call.Errorf(call.InvalidArgs, "the stored cancel cannot be read: %v", err)
+	}
+	return e.cfg.Steps.Cancel(ctx, target)
 }

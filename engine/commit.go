@@ -1,8 +1,8 @@
 package engine
 
 import (
+	"cmp"
 	"database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,24 +11,17 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/dedupe"
-	"github.com/meshd/meshd/internal/jsonvalue"
+	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/store"
 )
 
 // A batch is what has happened in a run since its last commit.
 type batch struct {
-	dirty   bool
-	steps   map[int]*step
-	events  []call.Event
-	cancels []call.Ref // owed to calls that the run has abandoned
-	ready   []*step    // to begin after the commit
-}
-
-// An ending is the outcome of a run.
-type ending struct {
-	status call.Status
-	result json.RawMessage
-	err    *call.Error
+	dirty  bool
+	steps  map[int]*step
+	events []call.Event
+	chores []Chore
+	ready  []*step // to begin after the commit
 }
 
 var errLostRun = errors.New("the run has another owner or a new signal")
@@ -53,80 +46,6 @@ func (x *execution) log(events ...call.Event) {
 	}
 }
 
-const partlyDone = "; but earlier steps of the run took effect, and a new run would repeat them"
-
-// finish ends the run with the next commit, unless it has an ending already.
-func (x *execution) finish(result json.RawMessage, failure *call.Error) {
-	if x.end != nil {
-		return
-	}
-	if failure == nil {
-		x.effects = x.effects || !x.tool.ReadOnly && x.tool.script == nil
-		failure = x.checkResult(result)
-	}
-	x.next.dirty = true
-	switch {
-	case failure == nil:
-		x.end = &ending{status: call.Completed, result: result}
-		x.effects = x.effects || !x.tool.ReadOnly
-	case failure == x.halt && failure.Code == call.WorkflowAborted:
-		x.end = &ending{status: call.Aborted, err: failure}
-	default:
-		x.end = &ending{status: call.Failed, err: &call.Error{Code: failure.Code, Message: clip(failure.Message)}}
-	}
-	for _, s := range x.openSteps() {
-		x.abandon(s)
-	}
-	// As a refusal, this code tells a caller that it is safe to start again.
-	if e := x.end.err; e != nil && e.Code == call.Unavailable && x.effects && !strings.HasSuffix(e.Message, partlyDone) {
-		e.Message += partlyDone
-	}
-}
-
-func (x *execution) checkResult(result json.RawMessage) *call.Error {
-	code := call.ScriptError
-	if x.tool.script == nil {
-		code = call.ToolError
-	}
-	if fault := jsonvalue.Check("the result of "+x.req.Tool, result, call.MaxResult); fault != nil {
-		if fault.Code != call.TooLarge {
-			fault.Code = code
-		}
-		return fault
-	}
-	if err := x.tool.output.validate(result); err != nil {
-		return call.Errorf(code, "the result of %s does not fit its output schema: %v", x.req.Tool, err)
-	}
-	return nil
-}
-
-// abandon gives up on a step whose outcome the run will not wait for.
-func (x *execution) abandon(s *step) {
-	x.interrupt(s)
-	switch {
-	case s.Kind == stepCall && !s.begun:
-		x.log(call.Event{Text: fmt.Sprintf("the call of %s was never sent, because the run ended first; await it if it is needed", s.Target)})
-	case s.Kind == stepCall && !s.doubt && s.dock.close():
-		// Every try was refused, and there will be no other.
-	case s.Kind == stepCall:
-		x.effects = true
-		x.next.cancels = append(x.next.cancels, call.Ref{Caller: x.stepCaller(), Tool: s.Target, Key: x.keyOf(s)})
-		x.save(s)
-	case s.Kind == stepFunc && !x.tool.ReadOnly && (s.Sent || x.tool.repeatable && s.doubt || s.Pause != nil && s.Pause.Kind == call.Settle):
-		x.effects = true
-	}
-}
-
-// stopEarly ends a run that was cancelled or is past its deadline. A Go function
-// at work is told to stop, and has the last word: it may still succeed.
-func (x *execution) stopEarly() {
-	if x.attempting() {
-		x.open[1].worker()
-		return
-	}
-	x.finish(nil, x.halt)
-}
-
 // commit stores the batch, if there is one, and then tells those who wait.
 func (x *execution) commit() error {
 	if !x.next.dirty {
@@ -141,11 +60,13 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 	before, now, b := x.cursor, x.e.now(), x.next
 	x.cursor += call.Cursor(len(b.events))
 	lastEvent := x.cursor
-	if w := x.gatherWaiting(); !w.equal(x.waiting) {
+	shown := x.waiting
+	if w := x.gatherWaiting(); !w.equal(shown) {
 		x.waiting = w
 		x.cursor++
 	}
 	r, news := x.row(now), x.cursor > before || x.end != nil
+	b.chores = append(b.chores, x.observe(r.Run, shown.Pending)...)
 
 	x.committed.Store(nil)
 	var wake, parents []string
@@ -161,8 +82,8 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 		if err := writeEvents(tx, x.id, b.events, lastEvent); err != nil {
 			return err
 		}
-		for _, target := range b.cancels {
-			id, err := oweCancel(tx, target, now)
+		for _, c := range b.chores {
+			id, err := insertChore(tx, c, now)
 			if err != nil {
 				return err
 			}
@@ -170,7 +91,7 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 		}
 		// The parent of a young run is still watching it.
 		if news && now.Sub(x.createdAt) >= minLinger/2 {
-			if parents, err = x.parents(tx); err != nil {
+			if parents, err = x.alertParents(tx); err != nil {
 				return err
 			}
 		}
@@ -195,6 +116,22 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 		x.e.cfg.WakeParent(id)
 	}
 	return nil
+}
+
+// observe returns the chores that a new state of the run calls for.
+func (x *execution) observe(run call.Run, before []call.Pause) []Chore {
+	if x.e.cfg.Observe == nil || x.tool.program == programErrand {
+		return nil
+	}
+	asked := slices.DeleteFunc(slices.Clone(run.Pending), func(p call.Pause) bool {
+		_, old := slices.BinarySearchFunc(before, p, byID)
+		return old
+	})
+	if len(asked) == 0 && !run.Status.Ended() {
+		return nil
+	}
+	parent := x.req.Parent
+	return x.e.cfg.Observe(Change{Run: run, Caller: x.req.Caller, Asked: asked, Nested: parent != "" && parent == address.BareID(parent)})
 }
 
 // row returns the run as it now stands.
@@ -243,12 +180,22 @@ func (x *execution) settleKeys(tx *store.Tx, now time.Time) error {
 	return dedupe.Settle(tx, x.id, now)
 }
 
-func (x *execution) parents(tx *store.Tx) ([]string, error) {
-	parents, err := store.Collect(tx.Query(`SELECT parent FROM joins WHERE run_id = ? AND parent <> ''`, x.id), store.Column[string])
+// alertParents returns the runs that wait for this one. It makes those of this node due,
+// so that a crash before they are woken delays none of them.
+func (x *execution) alertParents(tx *store.Tx) ([]string, error) {
+	parents, err := store.Collect(tx.Query(`SELECT waiter FROM waiters WHERE run_id = ?`, x.id), store.Column[string])
+	if err != nil {
+		return nil, err
+	}
 	if x.req.Parent != "" {
 		parents = append(parents, x.req.Parent)
 	}
-	return parents, err
+	for _, id := range parents {
+		if _, err := tx.Exec(`UPDATE runs SET wake_at = 0 WHERE id = ? AND status IN ('running', 'paused')`, id); err != nil {
+			return nil, err
+		}
+	}
+	return parents, nil
 }
 
 // gatherWaiting returns what the open steps wait for, in a fixed order.
@@ -260,10 +207,20 @@ func (x *execution) gatherWaiting() (w waiting) {
 		if s.Pause != nil {
 			w.Pending = append(w.Pending, *s.Pause)
 		}
-		w.Pending = append(w.Pending, s.Below.Pending...)
+		for _, p := range s.Below.Pending {
+			p.Tool = joinTools(s.Target, p.Tool)
+			w.Pending = append(w.Pending, p)
+		}
 		w.Awaits = append(w.Awaits, s.Below.Awaits...)
 	}
-	slices.SortFunc(w.Pending, func(a, b call.Pause) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(w.Pending, byID)
 	slices.Sort(w.Awaits)
 	return waiting{slices.CompactFunc(w.Pending, samePause), slices.Compact(w.Awaits)}
+}
+
+// byID orders questions by run and then by step, whose numbers may differ in length.
+func byID(a, b call.Pause) int {
+	runA, _, _ := strings.Cut(a.ID, "-")
+	runB, _, _ := strings.Cut(b.ID, "-")
+	return cmp.Or(strings.Compare(runA, runB), cmp.Compare(len(a.ID), len(b.ID)), strings.Compare(a.ID, b.ID))
 }

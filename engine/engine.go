@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"sync"
 	"time"
 
@@ -15,12 +16,14 @@ import (
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
 	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/engine/internal/slots"
 	"github.com/meshd/meshd/internal/store"
 	"github.com/meshd/meshd/internal/wait"
 )
 
-// Config is what an [Engine] stands on. All fields are required.
+// Config is what an [Engine] stands on. All fields but the last two are required.
 type Config struct {
+	Node   *configs.Config // resolved
 	Store  *store.Store
 	Clock  clockwork.Clock
 	Logger *slog.Logger
@@ -32,9 +35,14 @@ type Config struct {
 	// news. It must not block, and the word may be lost.
 	WakeParent func(id string)
 
-	KeyRetention time.Duration // of a caller's key, after its run ends
-	RunRetention time.Duration // of an ended run that no key leads to
-	Scripts      configs.Scripts
+	// Catalog returns all that scripts can call, sorted by address.
+	Catalog func() []call.Tool
+
+	// Errands are those that the node adds to the engine's own, by address.
+	Errands map[string]Errand
+	// Observe returns the chores that a change calls for, which are stored with it.
+	// It must not block, and is not told of the runs of chores.
+	Observe func(Change) []Chore
 }
 
 // An Engine is the [call.Service] of a node's own tools. It trusts that a request
@@ -42,15 +50,19 @@ type Config struct {
 type Engine struct {
 	cfg      Config
 	tools    map[string]*Tool
-	pinned   sync.Map // from a script's hash to its *Tool
+	pinned   map[string]*Tool // the same workflows, by the hash of their text
+	errands  map[string]Errand
+	slots    *slots.Queue
 	runtimes script.Supply
 	watchers watchers
 
-	ctx      context.Context // of all executions; Run ends it
-	stop     context.CancelFunc
-	draining chan struct{}
-	loading  chan struct{} // a slot for each run that is being brought back
-	alone    chan struct{} // held by a run that is suspected of crashing the node
+	ctx        context.Context // of all executions; Run ends it
+	stop       context.CancelFunc
+	errandTime context.Context // ends when the node is too near its stop for chores
+	endErrands context.CancelFunc
+	draining   chan struct{}
+	loading    chan struct{} // a slot for each run that is being brought back
+	alone      chan struct{} // held by a run that is suspected of crashing the node
 
 	mu      sync.Mutex
 	live    map[string]*execution
@@ -67,6 +79,8 @@ func New(cfg Config) (*Engine, error) {
 	e := &Engine{
 		cfg:      cfg,
 		tools:    map[string]*Tool{},
+		pinned:   map[string]*Tool{},
+		slots:    slots.New(cfg.Node.MaxConcurrentSteps, func(tenant string) int { return max(cfg.Node.Tenants[tenant].Weight, 1) }),
 		runtimes: script.NewSupply(),
 		draining: make(chan struct{}),
 		loading:  make(chan struct{}, maxLoading),
@@ -74,6 +88,9 @@ func New(cfg Config) (*Engine, error) {
 		live:     map[string]*execution{},
 	}
 	e.ctx, e.stop = context.WithCancel(context.Background())
+	e.errandTime, e.endErrands = context.WithCancel(e.ctx)
+	e.errands = map[string]Errand{cancelErrand: {Try: e.deliverCancel, MaxPause: maxCancelPause}}
+	maps.Copy(e.errands, cfg.Errands)
 	for _, t := range cfg.Tools {
 		e.tools[t.Address] = t
 	}
@@ -102,6 +119,7 @@ func (e *Engine) Run(ctx context.Context) {
 // be called once.
 func (e *Engine) Drain(ctx context.Context) error {
 	close(e.draining)
+	defer time.AfterFunc(errandGrace, e.endErrands).Stop()
 	return e.retired.Until(ctx, e.idle)
 }
 
@@ -109,6 +127,13 @@ func (e *Engine) idle() bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return len(e.live) == 0
+}
+
+// executionOf returns nil if the run has none.
+func (e *Engine) executionOf(id string) *execution {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.live[id]
 }
 
 // Wake makes a run look at what it waits for. It does not block, and does nothing

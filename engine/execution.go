@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/slots"
 )
 
 // An execution is a run in the hands of this process. One goroutine owns it and
@@ -19,6 +20,7 @@ type execution struct {
 	id    string
 	poked chan struct{}
 	inbox chan func()
+	peeks chan chan<- []step
 
 	// committed is the run's row as this execution last stored it, for watchers. It
 	// is nil whenever the store might hold something newer.
@@ -28,6 +30,10 @@ type execution struct {
 	req       call.Request
 	createdAt time.Time
 	program   program
+	journal   map[int]*step // while it is being replayed
+	played    int           // turns that this execution has taken
+	phase     string
+	undoLog
 
 	// These mirror the run's row.
 	epoch, signals int64
@@ -42,18 +48,23 @@ type execution struct {
 	halt    *call.Error   // why the run must end early
 	end     *ending
 	err     error // why this execution must stop, though the run goes on
+	lost    bool  // the program cannot be brought to where the journal is
+	stale   bool  // the program must be replayed after the next commit
 	workers sync.WaitGroup
+	slot    *slots.Ticket // of a Go function's attempt
+	woken   bool          // since a chore's attempt began
 
 	ownedAt   time.Time     // when this execution had caught up with the journal
 	activeAt  time.Time     // when it last heard anything
 	linger    time.Duration // how long it stays through a wait
 	draining  bool
+	leaving   bool   // it has nothing more to do before the node stops
 	leaveCell func() // lets the next suspect run; see isolate
 }
 
 func newExecution(e *Engine, id string) *execution {
 	return &execution{
-		e: e, id: id, poked: make(chan struct{}, 1), inbox: make(chan func()),
+		e: e, id: id, poked: make(chan struct{}, 1), inbox: make(chan func()), peeks: make(chan chan<- []step),
 		epoch: 1, cursor: firstCursor, open: map[int]*step{}, linger: minLinger, leaveCell: func() {},
 	}
 }
@@ -74,6 +85,13 @@ func (x *execution) committedRow() *row {
 	return x.committed.Load()
 }
 
+// ended reports whether the execution has stored the end of its run. It is safe for
+// concurrent use, and for a nil execution.
+func (x *execution) ended() bool {
+	r := x.committedRow()
+	return r != nil && r.Status.Ended()
+}
+
 // errNothingToDo ends an execution whose run has ended or was set aside.
 var errNothingToDo = errors.New("nothing to do")
 
@@ -90,13 +108,14 @@ func (x *execution) own(start func() error) {
 		x.e.cfg.Logger.Error("a run is held up", "run", x.id, "err", err)
 	}
 
-	if r := x.committed.Load(); r != nil && !r.Status.Ended() {
+	if !x.ended() {
 		x.committed.Store(nil)
 	}
 	for _, s := range x.open {
 		x.interrupt(s)
 	}
 	x.outlastWorkers()
+	x.slot.Leave()
 	if x.program != nil {
 		x.program.Close()
 	}
@@ -115,13 +134,21 @@ func (x *execution) cycle() error {
 		if x.err != nil {
 			return x.err
 		}
-		if err := x.commit(); err != nil {
-			return err
-		}
 		if x.end != nil {
-			return errNothingToDo
+			x.conclude()
 		}
-		if x.e.ctx.Err() != nil && !x.attempting() {
+		if x.stale {
+			x.crashes = 0
+		}
+		switch err := x.commit(); {
+		case err != nil:
+			return err
+		case x.end != nil:
+			return errNothingToDo
+		case x.stale:
+			x.poke() // so that it comes straight back
+			return errNothingToDo
+		case x.leaving || x.e.ctx.Err() != nil && !x.attempting():
 			return x.setAside(fromMillis(0))
 		}
 		x.dispatch()
@@ -139,10 +166,10 @@ func (x *execution) cycle() error {
 
 // tick acts on what the passing of time has brought about.
 func (x *execution) tick(now time.Time) {
-	if d := x.req.Deadline; x.halt == nil && !d.IsZero() && !now.Before(d) {
+	if d := x.deadline(); !d.IsZero() && !now.Before(d) {
 		x.halt = call.Errorf(call.DeadlineExceeded, "%s did not end by its deadline", x.req.Tool)
 	}
-	if x.halt != nil {
+	if x.halt != nil && x.unwinding == nil {
 		x.stopEarly()
 		return
 	}
@@ -178,7 +205,11 @@ func (x *execution) await(alarm time.Time) {
 	case <-draining:
 		x.draining, x.linger = true, minLinger
 		return
+	case reply := <-x.peeks:
+		reply <- x.copyOpenSteps()
+		return
 	case <-x.poked:
+		x.nudge()
 		if err := x.readSignals(); err != nil {
 			x.err = err
 		}
@@ -211,14 +242,17 @@ func (x *execution) readSignals() error {
 	if cancelled && x.halt == nil {
 		x.halt = call.Errorf(call.WorkflowAborted, "%s was cancelled", x.req.Tool)
 	}
-	answers, err := readAnswers(db, x.id)
+	answered, err := answeredPauses(db, x.id)
 	for _, s := range x.openSteps() {
-		if s.Pause != nil && answers[s.Pause.ID] != nil {
-			x.answered(s, answers[s.Pause.ID])
+		if err == nil && x.awaits(s) && s.Pause != nil && answered[s.Pause.ID] {
+			err = x.takeAnswer(s)
 		}
 	}
 	return err
 }
+
+// awaits reports whether the outcome of a step is still wanted.
+func (x *execution) awaits(s *step) bool { return x.going() && x.open[s.n] == s }
 
 // spawn gives a step a worker. What the worker posts runs on the execution's
 // goroutine, unless the step has been interrupted by then.
@@ -230,7 +264,7 @@ func (x *execution) spawn(s *step, work func(ctx context.Context, post func(func
 	x.workers.Go(func() {
 		work(ctx, func(apply func()) {
 			x.inbox <- func() {
-				if s.shift == shift && x.end == nil && x.err == nil {
+				if s.shift == shift && x.going() {
 					apply()
 				}
 			}

@@ -9,12 +9,44 @@ import (
 	"sync"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/slots"
 )
 
 // attempting reports whether a Go function is at work for the run.
 func (x *execution) attempting() bool {
 	s := x.open[1]
-	return s != nil && s.Kind == stepFunc && s.worker != nil
+	return s != nil && s.Kind == stepFunc && s.worker != nil && !s.queued
+}
+
+type slotKey struct{}
+
+// Yield gives up the step slot of the Go function that was given ctx, if there is one.
+// A function that calls its own node must not hold a slot that its callee may need.
+func Yield(ctx context.Context) {
+	slot, _ := ctx.Value(slotKey{}).(*slots.Ticket)
+	slot.Leave()
+}
+
+// queue reports whether the run has a step slot. If not, the step is ready again once it has.
+func (x *execution) queue(s *step) (served bool) {
+	if x.slot == nil {
+		x.slot = x.e.slots.Enter(x.req.Caller.Tenant, x.req.Priority)
+	}
+	if s.queued = !x.slot.Served(); !s.queued {
+		return true
+	}
+	ready := x.slot.Ready()
+	x.spawn(s, func(ctx context.Context, post func(func())) {
+		select {
+		case <-ctx.Done():
+		case <-ready:
+			post(func() {
+				x.interrupt(s)
+				x.next.ready = append(x.next.ready, s)
+			})
+		}
+	})
+	return false
 }
 
 // attempt is the work of a step of kind func.
@@ -23,29 +55,31 @@ func (x *execution) attempt(s *step) {
 	case x.tool.fn == nil:
 		x.e.cfg.Logger.Warn("a run waits for a Go function that this program lacks", "run", x.id, "tool", s.Target)
 		return
-	case x.tool.repeatable:
-	case !s.Sent:
+	case !x.tool.repeatable && s.Sent && s.doubt:
+		x.askWhatHappened(s, "the node stopped while it was under way")
+		return
+	case !x.queue(s):
+		return
+	case !x.tool.repeatable && !s.Sent:
 		s.Sent, s.doubt = true, false
 		x.save(s)
 		x.next.ready = append(x.next.ready, s)
 		return
-	case s.doubt:
-		x.askWhatHappened(s, "the node stopped while it was under way")
-		return
 	}
 
-	req := x.req
-	req.Key, req.Answer = x.keyOf(s), s.Answer
+	req, slot := x.req, x.slot
+	req.Key, req.Answer, x.slot = x.keyOf(s), s.Answer, nil
 	x.spawn(s, func(ctx context.Context, post func(func())) {
 		var mu sync.Mutex
 		returned := false
-		outcome, err := x.e.protect(ctx, x.tool.fn, req, func(e call.Event) {
+		outcome, err := x.e.protect(context.WithValue(ctx, slotKey{}, slot), x.tool.fn, req, func(e call.Event) {
 			mu.Lock()
 			defer mu.Unlock()
 			if !returned {
 				post(func() { x.log(e) })
 			}
 		})
+		slot.Leave()
 		mu.Lock()
 		returned = true
 		mu.Unlock()
@@ -75,9 +109,12 @@ func (x *execution) attempted(s *step, outcome call.Outcome, err error) {
 	case err == nil && outcome.Question == nil:
 		x.settle(s, orNull(outcome.Result), nil)
 	case err == nil:
-		q := *outcome.Question
 		s.Sent, s.doubt = false, false
-		x.ask(s, call.Pause{Text: q.Text, Kind: cmp.Or(q.Kind, call.Confirm), Ask: cmp.Or(q.Ask, call.AskUser)})
+		if p, err := completeQuestion(*outcome.Question); err != nil {
+			x.settle(s, nil, call.Errorf(call.ToolError, "the question of %s cannot be asked: %v", s.Target, err))
+		} else {
+			x.ask(s, p)
+		}
 	case x.halt != nil || x.e.ctx.Err() != nil:
 		s.doubt = true // it was cut off, so its error proves nothing
 	case unknown:

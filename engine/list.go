@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
-	"slices"
-	"time"
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
@@ -67,57 +64,4 @@ func list(db *store.Reader, q call.Query) (call.Page, error) {
 		page.Runs = append(page.Runs, run)
 	}
 	return page, nil
-}
-
-// A Detail is all that is kept of a run, for an operator.
-type Detail struct {
-	call.Run
-	Caller string          `json:"caller,omitempty"`
-	Tenant string          `json:"tenant,omitempty"`
-	Args   json.RawMessage `json:"args,omitempty"`
-	Steps  []Step          `json:"steps,omitzero"`
-}
-
-// A Step is an entry of a run's journal. One that has just begun may have none.
-type Step struct {
-	Kind      string      `json:"kind"`           // call, sleep, func or cancel
-	Tool      string      `json:"tool,omitempty"` // that was called
-	Run       string      `json:"run,omitempty"`  // that the call started
-	Status    call.Status `json:"status"`
-	Error     *call.Error `json:"error,omitempty"`
-	StartedAt time.Time   `json:"startedAt"`
-	EndedAt   time.Time   `json:"endedAt,omitzero"`
-}
-
-// Inspect returns a run with its args, its journal and all its events.
-func (e *Engine) Inspect(id string) (Detail, error) {
-	d, err := inspect(e.cfg.Store.Read(), id)
-	if err != nil {
-		return Detail{}, e.readError(err)
-	}
-	return d, nil
-}
-
-func inspect(db *store.Reader, id string) (d Detail, err error) {
-	if d.Run, _, err = find(db, call.Ref{ID: id, Caller: call.Caller{Operator: true}}); err != nil {
-		return d, err
-	}
-	if d.Events, err = readEvents(db, id, 0, d.Cursor); err != nil {
-		return d, err
-	}
-	req, _, err := readRequest(db, id)
-	if err != nil {
-		return d, err
-	}
-	d.Caller, d.Tenant, d.Args, d.Steps = req.Caller.String(), req.Caller.Tenant, req.Args, []Step{}
-
-	journal, err := readJournal(db, id)
-	for _, n := range slices.Sorted(maps.Keys(journal)) {
-		s := journal[n]
-		d.Steps = append(d.Steps, Step{
-			Kind: string(s.Kind), Tool: s.Target, Run: s.Child, Status: s.status(d.Status),
-			Error: s.Err, StartedAt: s.Since, EndedAt: s.EndedAt,
-		})
-	}
-	return d, err
 }

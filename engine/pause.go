@@ -1,15 +1,20 @@
 package engine
 
 import (
-	"context"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/jsonvalue"
 	"github.com/meshd/meshd/internal/store"
 )
+
+// maxQuestion bounds the choices, schema and default of a question, which are copied
+// into every run above the one that asks.
+const maxQuestion = 64 << 10
 
 // A verdict is the answer to a pause of kind [call.Settle].
 type verdict struct {
@@ -19,104 +24,86 @@ type verdict struct {
 
 const verdicts = `{"outcome": "happened", "result": ...}, {"outcome": "retry"} or {"outcome": "fail"}`
 
-// Answer implements [call.Service]. A question from a run below this one is
-// passed down to it.
-func (e *Engine) Answer(ctx context.Context, ref call.Ref, a call.Answer) error {
-	pause, answer := a.Pause, a.Value
-	db := e.cfg.Store.Read()
-	run, who, err := find(db, ref)
-	if err != nil {
-		return e.readError(err)
+// completeQuestion returns a question of a script or a Go function with its defaults,
+// or why it could never be answered.
+func completeQuestion(p call.Pause) (call.Pause, error) {
+	p.Kind, p.Ask, p.Code, p.Tool = cmp.Or(p.Kind, call.Confirm), cmp.Or(p.Ask, call.AskUser), "", ""
+	size := len(p.Schema) + len(p.Default)
+	for _, choice := range p.Choices {
+		size += len(choice) + len(`"",`)
 	}
-	if who != owner {
-		return call.Errorf(call.Forbidden, "another caller started this run; you joined it and may only watch")
-	}
-
-	i := slices.IndexFunc(run.Pending, func(p call.Pause) bool { return p.ID == pause })
 	switch {
-	case i < 0:
-		answers, err := readAnswers(db, run.ID)
-		if err != nil {
-			return e.readError(err)
-		}
-		if _, repeated := answers[pause]; !repeated {
-			return call.Errorf(call.NotFound, "this run is not waiting for an answer to %.200q; look at its pending questions", pause)
-		}
-		return nil
-	case strings.HasPrefix(pause, run.ID):
-		err = checkAnswer(run.Pending[i], ref.Caller, answer)
-	default:
-		err = e.passAnswer(ctx, ref, pause, answer)
+	case size > maxQuestion:
+		return p, fmt.Errorf("its choices, schema and default are over the limit of %d bytes", maxQuestion)
+	case p.Kind != call.Confirm && p.Kind != call.Input && p.Kind != call.Select:
+		return p, fmt.Errorf("its kind is %.50q; use confirm, input or select", p.Kind)
+	case p.Ask != call.AskOperator && p.Ask != call.AskUser && p.Ask != call.AskCaller:
+		return p, fmt.Errorf("it asks %.50q; use operator, user or caller", p.Ask)
+	case p.Kind == call.Select && len(p.Choices) == 0:
+		return p, fmt.Errorf("the kind %s needs choices", p.Kind)
+	case p.Kind != call.Input && p.Schema != nil:
+		return p, fmt.Errorf("a schema goes with the kind input, not %s", p.Kind)
+	case p.Default != nil && !json.Valid(p.Default):
+		return p, fmt.Errorf("its default %.50q is not JSON", p.Default)
 	}
-	if err != nil {
-		return err
+	if _, err := compileSchema(p.Schema); err != nil {
+		return p, fmt.Errorf("its schema %w", err)
 	}
-
-	if err := e.cfg.Store.Write(func(tx *store.Tx) error {
-		if _, err := tx.Exec(`INSERT INTO answers (run_id, pause, caller, at, answer) VALUES (?, ?, ?, ?, ?) ON CONFLICT DO NOTHING`,
-			run.ID, pause, ref.Caller.String(), e.now().UnixMilli(), []byte(answer)); err != nil {
-			return err
-		}
-		return signal(tx, run.ID)
-	}); err != nil {
-		return e.writeError(err)
-	}
-	e.Wake(run.ID)
-	return nil
+	return p, nil
 }
 
-func checkAnswer(p call.Pause, by call.Caller, answer json.RawMessage) error {
-	if p.Ask == call.AskOperator && !by.Operator {
-		return call.Errorf(call.Forbidden, "only an operator of the node that asks may answer this question")
-	}
+// checkAnswer returns why a value, which is JSON, does not answer a question.
+func checkAnswer(p call.Pause, value json.RawMessage) error {
+	text, isText := jsonvalue.Text(value)
 	var yes *bool
 	var v verdict
 	switch {
-	case p.Kind == call.Confirm && (json.Unmarshal(answer, &yes) != nil || yes == nil):
+	case p.Schema != nil:
+		s, err := compileSchema(p.Schema)
+		if err = cmp.Or(err, s.validate(value)); err != nil {
+			return call.Errorf(call.InvalidArgs, "the answer does not fit the question's schema: %v", err)
+		}
+	case p.Kind == call.Confirm && (json.Unmarshal(value, &yes) != nil || yes == nil):
 		return call.Errorf(call.InvalidArgs, "answer this question with true or false")
-	case p.Kind == call.Settle && (json.Unmarshal(answer, &v) != nil || !slices.Contains([]string{"happened", "retry", "fail"}, v.Outcome)):
+	case p.Kind == call.Input && !isText:
+		return call.Errorf(call.InvalidArgs, "answer this question with a string")
+	case p.Kind == call.Select && (!isText || !slices.Contains(p.Choices, text)):
+		return call.Errorf(call.InvalidArgs, "answer this question with one of %s", clip(fmt.Sprintf("%q", p.Choices)))
+	case p.Kind == call.Settle && (json.Unmarshal(value, &v) != nil || !slices.Contains([]string{"happened", "retry", "fail"}, v.Outcome)):
 		return call.Errorf(call.InvalidArgs, "answer this question with %s", verdicts)
 	}
 	return nil
 }
 
-// passAnswer hands an answer to the child that asked, in the name of the run's
-// caller, whose child it is.
-func (e *Engine) passAnswer(ctx context.Context, ref call.Ref, pause string, answer json.RawMessage) error {
-	db := e.cfg.Store.Read()
-	req, _, err := readRequest(db, ref.ID)
-	if err != nil {
-		return e.readError(err)
-	}
-	journal, err := readJournal(db, ref.ID)
-	if err != nil {
-		return e.readError(err)
-	}
-	req.Caller.Operator = ref.Caller.Operator
-	for _, s := range journal {
-		if slices.ContainsFunc(s.Below.Pending, func(p call.Pause) bool { return p.ID == pause }) {
-			return e.cfg.Steps.Answer(ctx, call.Ref{ID: s.Child, Caller: req.Caller}, call.Answer{Pause: pause, Value: answer})
+// checkpoint is the work of a step of that kind.
+func (x *execution) checkpoint(s *step) {
+	q := s.spec.Question
+	p, err := completeQuestion(q.Pause)
+	s.Text = clip(p.Text)
+	switch {
+	case err != nil:
+		x.settleSoon(s, nil, call.Errorf(call.ScriptInvalid, "the checkpoint cannot be asked: %v", err))
+	case x.req.Headless && q.Headless == "abort":
+		x.settleSoon(s, nil, call.Errorf(call.WorkflowAborted, "nobody is there to answer %.200q; run the script on a terminal", p.Text))
+	case x.req.Headless && q.Headless != "pause" && p.Default != nil:
+		x.log(call.Event{Text: fmt.Sprintf("nobody is there to answer %.200q, so it takes its default", p.Text)})
+		x.settleSoon(s, p.Default, nil)
+	default:
+		if s.spec.Timeout != nil {
+			p.ExpiresAt = s.Since.Add(*s.spec.Timeout)
 		}
+		x.ask(s, p)
 	}
-	return nil // it was answered below a moment ago
 }
 
-func readAnswers(db *store.Reader, run string) (map[string]json.RawMessage, error) {
-	answers := map[string]json.RawMessage{}
-	_, err := store.Collect(db.Query(`SELECT pause, answer FROM answers WHERE run_id = ?`, run), func(r store.Row) (pause string, err error) {
-		var answer []byte
-		err = r.Scan(&pause, &answer)
-		answers[pause] = answer
-		return pause, err
-	})
-	return answers, err
-}
+// pauseID returns the id of the last question that a step has asked.
+func pauseID(run string, s *step) string { return fmt.Sprintf("%s-%d-%d", run, s.n, s.Asked) }
 
 // ask makes a step wait for an answer.
 func (x *execution) ask(s *step, p call.Pause) {
 	s.Asked++
-	p.ID, p.Text = fmt.Sprintf("%s-%d-%d", x.id, s.n, s.Asked), clip(p.Text)
-	s.Pause, s.Below = &p, waiting{}
+	p.ID, p.Text = pauseID(x.id, s), clip(p.Text)
+	s.Pause, s.Text, s.Below = &p, p.Text, waiting{}
 	x.interrupt(s)
 	x.save(s)
 }
@@ -129,25 +116,52 @@ func (x *execution) askWhatHappened(s *step, why string) {
 	})
 }
 
-// answered moves a step on from its pause. checkAnswer has passed the answer.
-func (x *execution) answered(s *step, answer json.RawMessage) {
-	kind := s.Pause.Kind
-	s.Pause = nil
-	if kind != call.Settle {
-		s.Answer = answer
-		x.retry(s, x.e.now())
-		return
+// withdraw ends a question whose time is up, unless an answer has got in first.
+func (x *execution) withdraw(s *step) {
+	if x.err = x.e.cfg.Store.Write(func(tx *store.Tx) error {
+		return writeAnswer(tx, x.id, s.Pause.ID, answer{ask: s.Pause.Ask, at: s.Pause.ExpiresAt})
+	}); x.err == nil {
+		x.err = x.takeAnswer(s)
 	}
-	var v verdict
-	_ = json.Unmarshal(answer, &v) // the zero verdict fails the step
-	switch v.Outcome {
-	case "retry":
-		x.retry(s, x.e.now())
-	case "happened":
-		x.effects = true
-		x.settle(s, orNull(v.Result), nil)
+}
+
+// takeAnswer moves a step on from a question that has been settled.
+func (x *execution) takeAnswer(s *step) error {
+	a, err := readAnswer(x.e.cfg.Store.Read(), x.id, s.Pause.ID)
+	if err != nil {
+		return err
+	}
+	p, value := s.Pause, a.value
+	if value == nil {
+		value = p.Default
+	}
+	switch s.Pause = nil; {
+	case value == nil:
+		x.settle(s, nil, call.Errorf(call.DeadlineExceeded, "nobody answered %.200q in time", p.Text))
+	case p.Kind == call.Settle:
+		x.takeVerdict(s, value)
+	case s.Kind == script.Checkpoint:
+		x.settle(s, value, nil)
 	default:
-		x.effects = true
+		s.Answer = value
+		x.retry(s, x.e.now())
+	}
+	return x.err
+}
+
+func (x *execution) takeVerdict(s *step, value json.RawMessage) {
+	var v verdict
+	_ = json.Unmarshal(value, &v) // checkAnswer has passed it
+	switch s.Abandoned = false; {
+	case v.Outcome == "happened":
+		x.tookEffect(s, true)
+		x.settle(s, orNull(v.Result), nil)
+	case v.Outcome == "retry" && s.Kind == stepRecall:
+		x.settle(s, nil, call.Errorf(call.WorkflowAborted, "the call of %s did not happen, and is no longer wanted", s.Target))
+	case v.Outcome == "retry":
+		x.retry(s, x.e.now())
+	default:
+		x.tookEffect(s, false)
 		x.settle(s, nil, call.Errorf(call.OutcomeUnknown, "the call of %s may or may not have happened, and an operator gave it up", s.Target))
 	}
 }

@@ -24,11 +24,14 @@ type program interface {
 
 // oneStep is the program of a run that is no script: it asks for one step and
 // ends as that does.
-type oneStep struct{ address string }
+type oneStep struct {
+	kind    stepKind
+	address string
+}
 
 func (p oneStep) Turn(_ context.Context, in script.Input) (script.Turn, error) {
 	if in.Step == 0 {
-		return script.Turn{Steps: []script.Step{{N: 1, Address: p.address, Args: in.Value}}}, nil
+		return script.Turn{Steps: []script.Step{{N: 1, Kind: p.kind, Address: p.address, Args: in.Value}}}, nil
 	}
 	return script.Turn{Ended: true, Result: in.Value, Err: in.Err}, nil
 }
@@ -36,17 +39,28 @@ func (p oneStep) Turn(_ context.Context, in script.Input) (script.Turn, error) {
 func (oneStep) Close() {}
 
 func (x *execution) newProgram() (program, error) {
-	if x.tool.script == nil {
-		return oneStep{x.req.Tool}, nil
+	switch {
+	case x.tool.program == programErrand:
+		return oneStep{stepErrand, x.req.Tool}, nil
+	case x.tool.script == nil:
+		return oneStep{stepFunc, x.req.Tool}, nil
 	}
 	instance, err := x.e.runtimes.Instantiate(x.tool.script, script.Context{
 		RunID: x.id, Caller: x.req.Caller.String(), Tenant: x.req.Caller.Tenant, Hops: x.req.Path.Hops(),
-		ThreadID: x.req.Context.ThreadID, OwnerID: x.req.Context.OwnerID, Attributes: x.req.Context.Attributes,
-	}, x.e.cfg.Scripts)
+		ThreadID: x.req.Context.ThreadID, OwnerID: x.req.Context.OwnerID, Attributes: x.req.Context.Attributes, Dir: x.dir(),
+	}, x.e.cfg.Node.Scripts)
 	if err != nil {
 		return nil, err
 	}
 	return instance, nil
+}
+
+// dir returns the cwd of the run's script.
+func (x *execution) dir() string {
+	if s := x.req.Script; s != nil && s.Dir != "" {
+		return s.Dir
+	}
+	return x.e.cfg.Node.Dir()
 }
 
 // replay starts the program and gives it the journal's outcomes in the order in
@@ -55,130 +69,143 @@ func (x *execution) replay(journal map[int]*step) (err error) {
 	if x.program, err = x.newProgram(); err != nil {
 		return err
 	}
-	done := slices.DeleteFunc(slices.Collect(maps.Values(journal)), func(s *step) bool { return s.turn == 0 })
-	slices.SortFunc(done, func(a, b *step) int { return cmp.Compare(a.turn, b.turn) })
+	x.journal = journal
+	defer func() { x.journal = nil }()
 
-	x.play(script.Input{At: x.createdAt, Value: x.req.Args, Replay: x.turns > 0}, journal)
-	for _, s := range done {
-		if x.end != nil || x.err != nil {
-			break
-		}
-		if x.open[s.n] == nil {
+	x.play(new(step), script.Input{At: x.createdAt, Value: x.req.Args})
+	for _, s := range outcomes(journal) {
+		switch {
+		case x.err != nil || x.lost:
+			return x.err
+		case s.Kind == stepUnwind:
+			x.unwind(s)
+		case x.end != nil || x.open[s.n] == nil:
 			x.diverge(s.n)
-			break
+		default:
+			x.deliver(s)
 		}
-		delete(x.open, s.n)
-		x.play(script.Input{Step: s.n, At: s.EndedAt, Value: s.result, Err: s.Err, Replay: true}, journal)
+	}
+	for _, s := range x.open {
+		s.EndedAt = time.Time{} // if it was set, the run had failed and has been resumed
 	}
 	return x.err
 }
 
-// settle gives the program the outcome of a step.
+// outcomes returns the steps of a journal that have had their turn, in that order.
+func outcomes(journal map[int]*step) []*step {
+	done := slices.DeleteFunc(slices.Collect(maps.Values(journal)), func(s *step) bool { return s.turn == 0 })
+	slices.SortFunc(done, func(a, b *step) int { return cmp.Compare(a.turn, b.turn) })
+	return done
+}
+
+// going reports whether the execution can still take in an outcome.
+func (x *execution) going() bool { return x.end == nil && x.err == nil && !x.stale }
+
+// settle gives a step its outcome.
 func (x *execution) settle(s *step, result json.RawMessage, failure *call.Error) {
-	if x.end != nil || x.err != nil {
+	if !x.going() {
 		return
 	}
 	x.interrupt(s)
-	delete(x.open, s.n)
-	s.turn, s.result, s.Err, s.EndedAt, s.Below = x.turns, result, failure, x.e.now(), waiting{}
+	s.turn, s.result, s.Err, s.EndedAt, s.Below = x.played, result, failure, x.e.now(), waiting{}
 	x.crashes = 0
 	x.save(s)
-	x.play(script.Input{Step: s.n, At: s.EndedAt, Value: result, Err: failure}, nil)
+	x.deliver(s)
 	if x.tool.script == nil {
 		s.result = nil // it is the run's result, and nothing will replay it
 	}
 }
 
-// play runs one turn of the program. While the run is being brought back, journal
-// holds what is known of the steps that the turn asks for.
-func (x *execution) play(in script.Input, journal map[int]*step) {
-	turn, err := x.program.Turn(x.e.ctx, in)
-	if err != nil {
-		x.err = err
-		return
+// deliver acts on the outcome of a step, whether that is new or from the journal.
+func (x *execution) deliver(s *step) {
+	x.close(s)
+	x.account(s)
+	if s.Kind == stepRecall {
+		x.takeTurn()
+	} else {
+		x.play(s, script.Input{Step: s.n, At: s.EndedAt, Value: s.result, Err: s.Err})
+	}
+	x.keepUndoing()
+}
+
+// takeTurn counts a turn, and reports whether an earlier execution has stored it.
+func (x *execution) takeTurn() (replayed bool) {
+	replayed = x.played < x.turns
+	x.played++
+	x.turns = max(x.turns, x.played)
+	return replayed
+}
+
+// play runs the turn of the program that a step has caused.
+func (x *execution) play(cause *step, in script.Input) {
+	in.Replay = x.takeTurn()
+	turn := script.Turn{Ended: true, Err: cause.Stopped}
+	if cause.Stopped == nil {
+		if turn, x.err = x.program.Turn(x.e.ctx, in); x.err != nil {
+			return
+		}
+	}
+	if turn.Stopped {
+		// The program is broken, and the undos need one that has not had this turn.
+		cause.Stopped, x.stale = turn.Err, x.undo != nil
+		if in.Replay {
+			x.lose(turn.Err)
+			return
+		}
+	}
+
+	for _, e := range turn.Events {
+		if e.Kind == call.Phase {
+			x.phase = clip(e.Text)
+		}
 	}
 	if !in.Replay {
-		x.turns++
 		x.log(turn.Events...)
 	}
 	for _, spec := range turn.Steps {
-		x.openStep(spec, in.At, journal)
+		x.openStep(spec, in)
 	}
+	for _, n := range turn.Dropped {
+		if s := x.open[n]; s != nil {
+			x.drop(s)
+		}
+	}
+
 	switch {
 	case turn.Ended:
+		x.returned(turn.Result, turn.Err)
+	case len(x.open) == 0:
+		x.returned(nil, call.Errorf(call.ScriptError, "%s: the script waits for a promise that nothing will settle; await only what call(), sleep() and the like lead to", x.tool.script.File))
+	case len(x.open) > maxOpenSteps:
+		x.returned(nil, call.Errorf(call.TooLarge, "%s: over %d steps are under way at once; work in batches", x.tool.script.File, maxOpenSteps))
+	}
+}
+
+// returned takes in the end of the program, or of the undo that it was running.
+func (x *execution) returned(result json.RawMessage, failure *call.Error) {
+	if x.undo != nil {
+		x.undone(failure)
+		return
+	}
+	x.finish(result, failure)
+	if x.end.err == nil {
 		// Not after the commit: by then its memory has left the processor's cache.
 		x.program.Close()
 		x.program = nil
-		x.finish(turn.Result, turn.Err)
-	case len(x.open) == 0:
-		x.finish(nil, call.Errorf(call.ScriptError, "%s: the script waits for a promise that nothing will settle; await only what call() and sleep() lead to", x.tool.script.File))
-	case len(x.open) > maxOpenSteps:
-		x.finish(nil, call.Errorf(call.TooLarge, "%s: over %d steps are under way at once; work in batches", x.tool.script.File, maxOpenSteps))
 	}
-}
-
-func (x *execution) openStep(spec script.Step, at time.Time, journal map[int]*step) {
-	kind := stepCall
-	switch {
-	case spec.Kind == script.Sleep:
-		kind = stepSleep
-	case x.tool.program == programCancel:
-		kind = stepCancel
-	case x.tool.script == nil:
-		kind = stepFunc
-	}
-	s := journal[spec.N]
-	if s == nil {
-		// No attempt can precede the turn that asks for it, so that turn's time,
-		// which the journal holds, serves as the time of the first try.
-		s = &step{n: spec.N, stepState: stepState{Kind: kind, Target: spec.Address, Since: at}}
-	}
-	if s.Kind != kind || s.Target != spec.Address {
-		x.diverge(spec.N)
-	}
-	s.spec = spec
-	s.begun = journal != nil // an earlier owner may have begun it
-	s.doubt = s.begun
-	x.open[s.n] = s
-	x.next.ready = append(x.next.ready, s)
 }
 
 func (x *execution) diverge(n int) {
-	x.effects = true
-	x.finish(nil, call.Errorf(call.ScriptError, "on replay, step %d of %s is not the one in its journal; the script depends on something that changed, such as the time zone", n, x.req.Tool))
+	x.lose(call.Errorf(call.ScriptError, "on replay, step %d of %s is not the one in its journal; the script depends on something that changed, such as the time zone", n, x.req.Tool))
 }
 
-// retry gives a step a new attempt, and so a new key, no sooner than at.
-func (x *execution) retry(s *step, at time.Time) {
-	x.interrupt(s)
-	s.Attempt++
-	s.Since, s.Sent, s.doubt, s.dock = at, false, false, nil
-	s.Child, s.Joined, s.Cursor, s.Below = "", false, 0, waiting{}
-	x.save(s)
-	x.next.ready = append(x.next.ready, s)
-}
-
-// dispatch begins the steps whose causes have been committed.
-func (x *execution) dispatch() {
-	ready := x.next.ready
-	x.next.ready = nil
-	for _, s := range ready {
-		if x.open[s.n] != s || s.Pause != nil || s.worker != nil {
-			continue
-		}
-		switch s.Kind {
-		case stepCall:
-			x.makeCall(s)
-		case stepFunc:
-			x.attempt(s)
-		case stepCancel:
-			x.deliverCancel(s)
-		case stepSleep: // tick ends it
-		}
+// lose fails a run that cannot be brought to where its journal is, and so cannot be
+// undone either.
+func (x *execution) lose(why *call.Error) {
+	x.lost, x.effects = true, true
+	if slices.ContainsFunc(outcomes(x.journal), func(s *step) bool { return s.Undo }) {
+		why.Message += "; its undos cannot be run"
 	}
-}
-
-// openSteps returns the open steps in the order in which they were asked for.
-func (x *execution) openSteps() []*step {
-	return slices.SortedFunc(maps.Values(x.open), func(a, b *step) int { return cmp.Compare(a.n, b.n) })
+	x.end = nil
+	x.finish(nil, why)
 }

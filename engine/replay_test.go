@@ -187,11 +187,14 @@ func boot(t *rapid.T, dir, source string, w *work) *bareNode {
 	db, err := store.Open(t.Context(), dir)
 	must(t, err)
 
+	cfg, err := (&configs.Config{Name: "n", Scripts: configs.Scripts{TurnTimeout: time.Hour}}).Resolve()
+	must(t, err)
+
 	n := new(bareNode)
 	n.Engine, err = New(Config{
 		Store: db, Clock: clockwork.NewRealClock(), Logger: slog.New(slog.DiscardHandler), Tools: []*Tool{main, tool},
 		Steps: n, WakeParent: func(id string) { n.Wake(id) },
-		KeyRetention: time.Hour, RunRetention: time.Hour, Scripts: configs.Scripts{TurnTimeout: time.Hour, MemoryMB: 64},
+		Node: cfg,
 	})
 	must(t, err)
 	ctx, stop := context.WithCancel(t.Context())

@@ -1,161 +1,157 @@
 package engine
 
 import (
-	"bytes"
-	"cmp"
-	"database/sql"
+	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/dedupe"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/store"
 )
 
-const (
-	// maxCrashes is how many owners in a row may vanish before a run is held back.
-	// The first of them shared the node with other runs, so this is three crashes
-	// that the run must answer for alone.
-	maxCrashes = 4
+// Resume has a run go on, for an operator. One that lives looks again at all that it
+// waits for; no question is answered, apart from whether to run one that was held back.
+// One that has failed is taken up from its journal, with no deadline.
+func (e *Engine) Resume(ctx context.Context, id string, by call.Caller) error {
+	ref := call.Ref{ID: id, Caller: by}
+	run, _, err := find(e.cfg.Store.Read(), ref)
+	switch {
+	case err != nil:
+		return e.readError(err)
+	case len(run.Pending) == 1 && isHeldBack(id, run.Pending[0]):
+		return e.Answer(ctx, ref, call.Answer{Pause: run.Pending[0].ID, Value: json.RawMessage("true"), By: by.String()})
+	case run.Status == call.Failed:
+		err = e.revive(ctx, run)
+	case run.Status.Ended():
+		return call.Errorf(call.InvalidArgs, "run %s is %s, and only one that is paused or has failed can be resumed; make a new call", id, run.Status)
+	}
+	if err != nil {
+		return e.writeError(err)
+	}
+	e.Wake(id)
+	return nil
+}
 
-	// A resumed run that has made no progress is cleared of suspicion if the node
-	// outlives it by this long. A Go function at work gets longer to do harm.
-	probation, funcProbation = 250 * time.Millisecond, 5 * time.Second
-)
-
-// resume takes over a stored run and brings it back to where it was.
-func (x *execution) resume() error {
-	if err := x.isolate(); err != nil {
-		return err
-	}
-	select {
-	case x.e.loading <- struct{}{}:
-		defer func() { <-x.e.loading }()
-	case <-x.e.ctx.Done():
-		return errNothingToDo
-	}
-
-	// What a poke announces is in the store, which is read after this.
-	select {
-	case <-x.poked:
-	default:
-	}
-	if err := x.takeOver(); err != nil {
-		return err
-	}
-	db := x.e.cfg.Store.Read()
-	req, program, err := readRequest(db, x.id)
+// revive makes a failed run a live one.
+func (e *Engine) revive(ctx context.Context, run call.Run) error {
+	db := e.cfg.Store.Read()
+	req, program, err := readRequest(db, run.ID)
 	if err != nil {
 		return err
 	}
-	x.req = req
-	if x.tool, err = x.e.toolOf(program, req.Tool); err != nil {
-		return err
-	}
-	journal, err := readJournal(db, x.id)
+	tool, err := e.toolOf(program, req)
 	if err != nil {
 		return err
 	}
-	if x.crashes > maxCrashes {
-		if err := x.holdBack(journal); err != nil || x.end != nil {
+	journal, err := readJournal(db, run.ID)
+	if err != nil {
+		return err
+	}
+	if journal[unwindStep] != nil {
+		return call.Errorf(call.InvalidArgs, "run %s has begun to undo its work, so it cannot go on; make a new call", run.ID)
+	}
+
+	again, turns := rewind(journal)
+	for _, s := range again {
+		if err := e.prepareAgain(ctx, req.Caller, s); err != nil {
 			return err
 		}
 	}
-
-	started := time.Now() // of work, so not on the node's clock
-	if err := x.replay(journal); err != nil {
-		return err
+	// The execution that ended the run may still be showing it so.
+	if err := e.retired.Until(ctx, func() bool { return !e.executionOf(run.ID).ended() }); err != nil {
+		return call.AsError(err)
 	}
-	if s := x.open[1]; program == programRepeatable && !x.tool.repeatable && s != nil && s.Pause == nil {
-		s.Sent = true // the function has changed, and an attempt may have been made
-	}
-	x.linger = max(minLinger, lingerPerReplay*time.Since(started))
-	return x.readSignals()
-}
 
-// takeOver fences off any earlier owner, and counts a crash against the run until
-// this owner shows otherwise.
-func (x *execution) takeOver() error {
-	var created int64
-	err := x.e.cfg.Store.Write(func(tx *store.Tx) error {
-		return tx.Query(`
-			UPDATE runs SET epoch = epoch + 1, crashes = crashes + 1, wake_at = 0
-			WHERE id = ? AND status IN ('running', 'paused')
-			RETURNING epoch, crashes, created_at, turns, cursor, effects, waiting`,
-			x.id).Scan(&x.epoch, &x.crashes, &created, &x.turns, &x.cursor, &x.effects, store.JSON(&x.waiting))
+	req.Deadline = time.Time{}
+	keys, _ := e.judge(tool, req, e.now()) // it was judged when it started
+	return e.cfg.Store.Write(func(tx *store.Tx) error {
+		n, err := tx.Exec(`
+			UPDATE runs SET status = 'running', error = NULL, wake_at = 0, crashes = 0, turns = ?, cursor = cursor + 1, updated_at = ?
+			WHERE id = ? AND status = 'failed' AND cursor = ?`, turns, e.now().UnixMilli(), run.ID, int64(run.Cursor))
+		if err != nil || n == 0 {
+			return err // another operator got there first
+		}
+		if err := dedupe.Reclaim(tx, keys, run.ID, e.now()); err != nil {
+			return err
+		}
+		req.Args = nil
+		_, err = tx.Exec(`UPDATE requests SET request = ? WHERE run_id = ?`, store.JSON(&req), run.ID)
+		return errors.Join(err, rewriteJournal(tx, run.ID, journal))
 	})
-	if errors.Is(err, sql.ErrNoRows) {
-		return errNothingToDo
-	}
-	x.createdAt = fromMillis(created)
-	return err
 }
 
-// isolate makes the runs whose last owner vanished take turns, so that the next
-// crash is counted against only one of them.
-func (x *execution) isolate() error {
-	var crashes int
-	err := x.e.cfg.Store.Read().Query(`SELECT crashes FROM runs WHERE id = ? AND status IN ('running', 'paused')`, x.id).Scan(&crashes)
-	if errors.Is(err, sql.ErrNoRows) {
-		return errNothingToDo
-	}
-	if err != nil || crashes == 0 {
-		return err
-	}
-	select {
-	case x.e.alone <- struct{}{}:
-		x.leaveCell = sync.OnceFunc(func() { <-x.e.alone })
-		return nil
-	case <-x.e.ctx.Done():
-		return errNothingToDo
-	}
-}
-
-func (x *execution) probationEnd() time.Time {
-	if x.attempting() {
-		return x.ownedAt.Add(funcProbation)
-	}
-	return x.ownedAt.Add(probation)
-}
-
-// holdBack keeps a run that crashes the node from running until an operator has
-// spoken. It returns nil if the run may go on or has been given an ending.
-func (x *execution) holdBack(journal map[int]*step) error {
-	question := call.Pause{
-		ID: fmt.Sprintf("%s-crash-%d", x.id, x.epoch), Kind: call.Confirm, Ask: call.AskOperator,
-		Text: fmt.Sprintf("The node crashed three times while %s was running alone. Run it again?", x.req.Tool),
-	}
-	if asked := x.waiting.Pending; len(asked) == 1 && asked[0].Text == question.Text {
-		question = asked[0]
-	}
-	if err := x.readSignals(); err != nil {
-		return err
-	}
-	answers, err := readAnswers(x.e.cfg.Store.Read(), x.id)
-	if err != nil {
-		return err
-	}
-
-	switch answer := string(bytes.TrimSpace(answers[question.ID])); {
-	case x.halt != nil:
-	case answer == "true":
-		x.crashes, x.next.dirty = 1, true
-		return x.commit()
-	case answer == "":
-		x.e.cfg.Logger.Warn("a run is held back, because the node keeps crashing while it runs", "run", x.id, "tool", x.req.Tool)
-		x.open[0] = &step{stepState: stepState{Pause: &question}}
-		return cmp.Or(x.write(sql.NullInt64{}, true), errNothingToDo)
-	}
-
-	// Without a replay, only the steps in the journal are known.
+// rewind takes out of a journal the failures that the script did nothing about: those
+// that it heard of after it had asked for its last step. To try an earlier one again
+// could do twice what the script has since done in another way. It returns their
+// steps, and how many turns a replay will have seen before.
+func rewind(journal map[int]*step) (again []*step, turns int) {
+	lastAsked := 0
 	for _, s := range journal {
-		if s.turn == 0 {
-			s.begun, s.doubt, x.open[s.n] = true, true, s
+		lastAsked = max(lastAsked, s.Opened)
+	}
+	all, kept := outcomes(journal), 0
+	for _, s := range all {
+		if s.Stopped = nil; s.Err != nil && s.turn > lastAsked {
+			again, s.turn = append(again, s), 0
+			continue
+		}
+		kept++
+		s.turn = kept
+	}
+	if len(all) > 0 && slices.Contains(again, all[len(all)-1]) {
+		return again, kept + 1
+	}
+	return again, kept // the turn that failed the run is played afresh
+}
+
+// prepareAgain readies a failed step to be tried again, such that nothing is done twice.
+func (e *Engine) prepareAgain(ctx context.Context, caller call.Caller, s *step) error {
+	unknown := s.Err.Code == call.OutcomeUnknown
+	s.Err, s.Failures = nil, 0
+	switch {
+	case s.Kind == script.Call && s.Effects && s.Child != "" && !s.Guest:
+		// A new attempt would repeat what the child has done, so the child goes on too.
+		s.Resumed = e.now()
+		return e.resumeChild(ctx, caller, s)
+	case s.Abandoned || unknown && s.Effects:
+		// The same attempt is looked into again.
+	default:
+		s.nextAttempt(e.now())
+	}
+	return nil
+}
+
+func (e *Engine) resumeChild(ctx context.Context, caller call.Caller, s *step) error {
+	caller.Operator = false
+	child, err := e.cfg.Steps.Watch(ctx, call.Ref{ID: s.Child, Caller: caller}, 0)
+	if err == nil && child.Error != nil {
+		caller.Operator = true
+		tool, args := address.OperatorCall(address.Resume, s.Child)
+		_, err = e.cfg.Steps.Start(ctx, call.Request{Tool: tool, Args: args, Caller: caller})
+	}
+	if err == nil {
+		return nil
+	}
+	why := call.AsError(err)
+	if why.Code == call.NotFound && child.ID != "" {
+		why = call.Errorf(call.Forbidden, "an operator of its node must do that")
+	}
+	return call.Errorf(why.Code, "the call of %s failed with some of its work done, so its run %s must be resumed first: %s", s.Target, s.Child, why.Message)
+}
+
+func rewriteJournal(tx *store.Tx, run string, journal map[int]*step) error {
+	if _, err := tx.Exec(`DELETE FROM steps WHERE run_id = ?`, run); err != nil {
+		return err
+	}
+	for _, s := range journal {
+		if err := writeStep(tx, run, s); err != nil {
+			return err
 		}
 	}
-	x.effects = true
-	x.halt = call.Errorf(call.WorkflowAborted, "%s was given up, because the node kept crashing while it ran", x.req.Tool)
-	x.finish(nil, x.halt)
 	return nil
 }

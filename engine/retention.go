@@ -16,12 +16,12 @@ const pruneBatch = 200
 // keepPruning deletes what is past its retention, until ctx ends. It looks ten times
 // in each retention, so the store holds little more than it must.
 func (e *Engine) keepPruning(ctx context.Context) {
-	every := min(max(min(e.cfg.KeyRetention, e.cfg.RunRetention)/10, time.Second), time.Hour)
+	every := min(max(min(e.cfg.Node.Mesh.IdempotencyRetention, e.cfg.Node.RunRetention)/10, time.Second), time.Hour)
 	for {
 		now := e.now()
 		err := e.pruneKeys(ctx, now)
 		if err == nil {
-			err = e.pruneRuns(ctx, now.Add(-e.cfg.RunRetention))
+			err = e.pruneRuns(ctx, now.Add(-e.cfg.Node.RunRetention))
 		}
 		if err != nil {
 			e.cfg.Logger.Error("the store failed", "err", err)
@@ -64,18 +64,16 @@ func (e *Engine) pruneRuns(ctx context.Context, before time.Time) error {
 }
 
 func deleteRuns(tx *store.Tx, ids []string) error {
-	for _, statement := range []string{
-		`DELETE FROM steps WHERE run_id = ?`,
-		`DELETE FROM events WHERE run_id = ?`,
-		`DELETE FROM answers WHERE run_id = ?`,
-		`DELETE FROM joins WHERE run_id = ?`,
-		`DELETE FROM requests WHERE run_id = ?`,
-		`DELETE FROM runs WHERE id = ?`,
-	} {
-		for _, id := range ids {
-			if _, err := tx.Exec(statement, id); err != nil {
-				return err
+	for _, id := range ids {
+		// An operator may have resumed it a moment ago.
+		n, err := tx.Exec(`DELETE FROM runs WHERE id = ? AND status NOT IN ('running', 'paused')`, id)
+		for _, table := range []string{"requests", "steps", "events", "answers", "answer_keys", "joins", "waiters"} {
+			if err == nil && n == 1 {
+				_, err = tx.Exec(`DELETE FROM `+table+` WHERE run_id = ?`, id)
 			}
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

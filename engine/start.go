@@ -19,6 +19,12 @@ import (
 // this call.
 func (e *Engine) Start(_ context.Context, req call.Request) (call.Run, error) {
 	now, tool := e.now(), e.tools[req.Tool]
+	if req.Script != nil {
+		var refusal *call.Error
+		if tool, refusal = newInline(req.Tool, *req.Script); refusal != nil {
+			return call.Run{}, refusal.WithReach(call.NeverStarted)
+		}
+	}
 	keys, refusal := e.judge(tool, req, now)
 
 	// The execution is reserved first, or a sweep could take the run for an orphan.
@@ -57,7 +63,7 @@ func (e *Engine) Start(_ context.Context, req call.Request) (call.Run, error) {
 		if err != nil {
 			return call.Run{}, call.AsError(err).WithReach(call.Unanswered)
 		}
-		run.Joined = true
+		run.Joined, run.Guest = true, match.Joiner
 		return run, nil
 	}
 
@@ -75,7 +81,7 @@ func (e *Engine) judge(tool *Tool, req call.Request, now time.Time) (dedupe.Call
 		Caller:          dedupe.CallerKey(req.Caller, req.Tool, req.Key),
 		Digest:          req.Path[len(req.Path)-1].Args,
 		FirstTry:        req.FirstTry,
-		CallerRetention: e.cfg.KeyRetention,
+		CallerRetention: e.cfg.Node.Mesh.IdempotencyRetention,
 	}
 	if tool == nil {
 		return keys, call.NoTool(req.Tool)
@@ -144,5 +150,5 @@ func join(tx *store.Tx, run string, req call.Request, now time.Time) error {
 	if status.Ended() {
 		return dedupe.Settle(tx, run, now)
 	}
-	return nil
+	return addWaiter(tx, run, req.Parent)
 }

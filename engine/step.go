@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -13,14 +14,15 @@ import (
 	"github.com/meshd/meshd/internal/store"
 )
 
-// A stepKind says what a step does.
-type stepKind string
+// A stepKind says what a step does. A script asks for some kinds, and these are the rest.
+type stepKind = script.Kind
 
 const (
-	stepCall   stepKind = "call"   // starts a run, here or on a peer, and follows it
-	stepSleep  stepKind = "sleep"  // waits for a time
 	stepFunc   stepKind = "func"   // calls a Go function
-	stepCancel stepKind = "cancel" // delivers a cancel
+	stepErrand stepKind = "errand" // does a chore
+	stepUnwind stepKind = "unwind" // holds the ending of a run that undoes its work
+	stepRecall stepKind = "recall" // finds out what became of an abandoned call
+	stepUndo   stepKind = "undo"   // runs the undo of a call
 )
 
 // A step is something that a run's program waits for. Only the run's execution
@@ -35,6 +37,7 @@ type step struct {
 	worker context.CancelFunc // stops the goroutine at work on it, if there is one
 	shift  int                // counts its workers, so that a late word from an old one is ignored
 	begun  bool               // it may have caused something
+	queued bool               // its worker waits for a step slot
 	dock   *dock              // of the current attempt at a call
 	doubt  bool               // its current attempt may have reached its target
 }
@@ -43,23 +46,44 @@ type step struct {
 type stepState struct {
 	Kind   stepKind `json:"kind"`
 	Target string   `json:"target,omitempty"`
+	Phase  string   `json:"phase,omitempty"`
+	Opened int      `json:"opened,omitempty"` // the turn that asked for it
+	Undo   bool     `json:"undo,omitempty"`   // the script can undo it
+	Of     int      `json:"of,omitempty"`     // the step that it recalls or undoes
 
-	Attempt  int       `json:"attempt,omitempty"`
-	Failures int       `json:"failures,omitempty"` // that used up a retry
-	Since    time.Time `json:"since"`              // the attempt was not made before this
-	Sent     bool      `json:"sent,omitempty"`     // an unrepeatable attempt has been made
+	Attempt   int       `json:"attempt,omitempty"`
+	Failures  int       `json:"failures,omitempty"`  // that used up a retry
+	Since     time.Time `json:"since"`               // the attempt was not made before this
+	Resumed   time.Time `json:"resumed,omitzero"`    // when an operator had the attempt go on
+	Sent      bool      `json:"sent,omitempty"`      // an unrepeatable attempt has been made
+	Abandoned bool      `json:"abandoned,omitempty"` // the attempt may have arrived, and is being cancelled
+	Effects   bool      `json:"effects,omitempty"`   // the attempt may have done something
 
 	Child  string      `json:"child,omitempty"`
-	Joined bool        `json:"joined,omitempty"`
+	Guest  bool        `json:"guest,omitempty"`  // another call started the child
 	Cursor call.Cursor `json:"cursor,omitempty"` // the child's events are copied up to here
 	Below  waiting     `json:"below,omitzero"`   // what the child waits for
 
 	Pause  *call.Pause     `json:"pause,omitempty"`
+	Text   string          `json:"text,omitempty"` // of its last question, or why a chore is not done
 	Asked  int             `json:"asked,omitempty"`
-	Answer json.RawMessage `json:"answer,omitempty"`
+	Answer json.RawMessage `json:"answer,omitempty"` // for the next attempt of a Go function
 
 	Err     *call.Error `json:"error,omitempty"`
+	Aborted bool        `json:"aborted,omitempty"` // the Err of an unwind is a cancel
 	EndedAt time.Time   `json:"endedAt,omitzero"`
+	// Stopped is the limit passed by the turn that the step caused. A replay skips that turn.
+	Stopped *call.Error `json:"stopped,omitempty"`
+}
+
+// origin returns the number by which the script knows the step's call.
+func (s *step) origin() int { return cmp.Or(s.Of, s.n) }
+
+// nextAttempt forgets the current attempt. The next is made no sooner than at.
+func (s *step) nextAttempt(at time.Time) {
+	s.Attempt++
+	s.Since, s.Resumed, s.Sent, s.Abandoned, s.Effects, s.doubt, s.dock = at, time.Time{}, false, false, false, false, nil
+	s.Child, s.Guest, s.Cursor, s.Below = "", false, 0, waiting{}
 }
 
 // waiting is what a run shows of its waits to those who wait for it.
@@ -79,9 +103,9 @@ func (s *step) status(run call.Status) call.Status {
 	switch {
 	case s.Err != nil:
 		return call.Failed
-	case s.turn > 0:
+	case s.turn > 0 || s.Kind == stepUndo && !s.EndedAt.IsZero():
 		return call.Completed
-	case run.Ended():
+	case run.Ended() || !s.EndedAt.IsZero():
 		return call.Aborted
 	case s.Pause != nil || len(s.Below.Pending) > 0:
 		return call.Paused

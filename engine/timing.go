@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/script"
 )
 
 const (
@@ -29,19 +30,34 @@ const (
 	timeoutGrace = time.Second
 )
 
+// deadline returns when the run must be halted, or the zero time for never.
+func (x *execution) deadline() time.Time {
+	if x.halt != nil || x.unwinding != nil {
+		return time.Time{}
+	}
+	return x.req.Deadline
+}
+
 // due returns when a step runs out of time, or the zero time for never.
 func (x *execution) due(s *step) time.Time {
 	switch {
-	case s.spec.Timeout == nil || s.Pause != nil:
-		return time.Time{}
-	case s.Kind == stepSleep:
+	case s.Pause != nil:
+		return s.Pause.ExpiresAt
+	case s.Kind == stepErrand && s.worker == nil && s.begun:
+		return s.Since
+	case s.Kind == script.Sleep:
 		return s.Since.Add(*s.spec.Timeout)
+	case s.Kind == script.Call && s.spec.Timeout != nil && !s.Abandoned:
+		return latest(latest(s.Since, s.Resumed).Add(*s.spec.Timeout), x.ownedAt).Add(timeoutGrace)
 	}
-	deadline := s.Since.Add(*s.spec.Timeout)
-	if deadline.Before(x.ownedAt) {
-		deadline = x.ownedAt
+	return time.Time{}
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return deadline.Add(timeoutGrace)
+	return a
 }
 
 // overdue returns the steps whose time has come, earliest first.
@@ -58,8 +74,12 @@ func (x *execution) overdue(now time.Time) []*step {
 
 func (x *execution) expire(s *step) {
 	switch {
-	case x.end != nil:
-	case s.Kind == stepSleep:
+	case !x.awaits(s):
+	case s.Pause != nil:
+		x.withdraw(s)
+	case s.Kind == stepErrand:
+		x.nudge()
+	case s.Kind == script.Sleep:
 		x.settle(s, null, nil)
 	default:
 		x.abandon(s)
@@ -70,18 +90,18 @@ func (x *execution) expire(s *step) {
 // plan returns when the run must next be looked at, which may be never, and
 // whether to set it aside until then.
 func (x *execution) plan(now time.Time) (alarm time.Time, aside bool) {
-	if x.halt == nil {
-		alarm = x.req.Deadline
-	}
+	alarm = x.deadline()
 	var poll time.Time
 	var pinned bool
 	for _, s := range x.open {
 		alarm = earliest(alarm, x.due(s))
 		switch {
-		case s.Kind == stepSleep || s.Pause != nil:
-		case s.Kind == stepFunc && s.worker != nil:
-			pinned = true
-		case s.Kind == stepCall && !s.doubt && !x.draining:
+		case s.Kind == script.Sleep || s.Pause != nil:
+		case s.Kind == stepFunc && s.worker == nil: // a later program may have the function
+			poll = earliest(poll, now.Add(maxUnreachedPoll))
+		case s.Kind != script.Call && s.Kind != stepRecall:
+			pinned = pinned || s.worker != nil
+		case !s.doubt && !x.draining:
 			pinned = true // only this execution knows that nothing has been sent
 		case s.Child == "":
 			poll = earliest(poll, now.Add(min(max(now.Sub(s.Since)/2, minPoll), maxUnreachedPoll)))

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -21,7 +22,8 @@ import (
 const (
 	programFunc       = "func"
 	programRepeatable = "repeatable-func" // whose attempts leave no intent
-	programCancel     = "cancel"
+	programErrand     = "errand"
+	programInline     = "inline" // a script whose text is in the run's request
 )
 
 // A Func is a Go function offered as a tool.
@@ -54,8 +56,9 @@ type Tool struct {
 	fn         call.Func
 	repeatable bool
 
-	script *script.Script
-	source string
+	script   *script.Script
+	priority int
+	source   string
 }
 
 // NewFunc returns the tool for f. The error, if any, is [configs.Problems].
@@ -93,12 +96,28 @@ func newWorkflow(file, source string) (*Tool, error) {
 			InputSchema: m.Input, OutputSchema: m.Output, Key: m.Key,
 		},
 		File: file, Line: m.Line("name"),
-		program: hex.EncodeToString(hash[:]), keyRetention: m.KeyRetention, script: s, source: source,
+		program: hex.EncodeToString(hash[:]), keyRetention: m.KeyRetention, script: s, priority: m.Priority, source: source,
 	}
 	t.check(func(key, message string) {
 		problems = append(problems, configs.Problem{File: file, Line: m.Line(key), Message: "meta." + key + ": " + message})
 	})
 	return t, problems.Err()
+}
+
+// inlineFile stands for the file of a workflow that a script gives as text.
+const inlineFile = "inline.js"
+
+// newInline returns the tool for a script that is run under an address.
+func newInline(addr string, s call.Script) (*Tool, *call.Error) {
+	if len(s.Text) > script.MaxSize {
+		return nil, call.Errorf(call.TooLarge, "the script has %d bytes, over the limit of %d; pass data in the args", len(s.Text), script.MaxSize)
+	}
+	t, err := newWorkflow(cmp.Or(s.File, inlineFile), strings.TrimPrefix(s.Text, "\ufeff"))
+	if err != nil {
+		return nil, call.Errorf(call.ScriptInvalid, "%s", clip(err.Error()))
+	}
+	t.Address, t.program = addr, programInline
+	return t, nil
 }
 
 // check compiles the tool's schemas and reports what is wrong with it, under the
@@ -139,22 +158,34 @@ func (e *Engine) pinScripts(tx *store.Tx) error {
 			t.program, t.script.File, t.source); err != nil {
 			return err
 		}
-		e.pinned.Store(t.program, t)
+		e.pinned[t.program] = t
 	}
 	return nil
 }
 
 // toolOf returns the tool that a stored run is pinned to. A run of a Go function
 // that this program lacks gets a tool with no function.
-func (e *Engine) toolOf(program, addr string) (*Tool, error) {
-	if program == programFunc || program == programRepeatable || program == programCancel {
-		if t, ok := e.tools[addr]; ok && t.fn != nil {
-			return t, nil
+func (e *Engine) toolOf(program string, req call.Request) (*Tool, error) {
+	switch t := e.tools[req.Tool]; {
+	case program == programInline:
+		t, refusal := newInline(req.Tool, *req.Script)
+		if refusal != nil {
+			return nil, refusal
 		}
-		return &Tool{Tool: call.Tool{Address: addr}, program: program}, nil
+		return t, nil
+	case program != programFunc && program != programRepeatable && program != programErrand:
+		return e.workflowOf(program)
+	case t != nil && t.fn != nil:
+		return t, nil
 	}
-	if t, ok := e.pinned.Load(program); ok {
-		return t.(*Tool), nil
+	return &Tool{Tool: call.Tool{Address: req.Tool}, program: program}, nil
+}
+
+// workflowOf returns the workflow whose text has that hash. One that is no longer a tool
+// is compiled each time, and so takes no memory once its last run has ended.
+func (e *Engine) workflowOf(program string) (*Tool, error) {
+	if t, ok := e.pinned[program]; ok {
+		return t, nil
 	}
 	var file, source string
 	if err := e.cfg.Store.Read().Query(`SELECT file, source FROM scripts WHERE hash = ?`, program).Scan(&file, &source); err != nil {
@@ -164,6 +195,5 @@ func (e *Engine) toolOf(program, addr string) (*Tool, error) {
 	if err != nil {
 		return nil, fmt.Errorf("compile script %s: %w", program, err)
 	}
-	e.pinned.Store(program, t)
 	return t, nil
 }

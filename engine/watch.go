@@ -24,18 +24,46 @@ const maxWatch = 20 * time.Second
 func (e *Engine) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (run call.Run, err error) {
 	changed, leave := e.watchers.enter(ref.ID)
 	defer leave()
-	e.mu.Lock()
-	x := e.live[ref.ID]
-	e.mu.Unlock()
+	if err := e.enlist(ref); err != nil {
+		return call.Run{}, err
+	}
 	patience, cancel := context.WithTimeout(ctx, maxWatch)
 	defer cancel()
 	if cut := changed.Until(patience, func() bool {
-		run, err = e.view(x, ref, after)
+		run, err = e.view(e.executionOf(ref.ID), ref, after)
 		return err != nil || run.Cursor > after || run.Status.Ended()
 	}); cut != nil && ctx.Err() != nil {
 		return call.Run{}, ctx.Err()
 	}
 	return run, err
+}
+
+// enlist has the run of ref wake its Waiter, if it names one.
+func (e *Engine) enlist(ref call.Ref) error {
+	if ref.Waiter == "" {
+		return nil
+	}
+	db := e.cfg.Store.Read()
+	run, _, err := find(db, ref)
+	var listed bool
+	if err == nil {
+		err = db.Query(`SELECT count(*) FROM waiters WHERE run_id = ? AND waiter = ?`, ref.ID, ref.Waiter).Scan(&listed)
+	}
+	if err == nil && !listed && !run.Status.Ended() {
+		err = e.cfg.Store.Write(func(tx *store.Tx) error { return addWaiter(tx, ref.ID, ref.Waiter) })
+	}
+	if err != nil {
+		return e.readError(err)
+	}
+	return nil
+}
+
+func addWaiter(tx *store.Tx, run, waiter string) error {
+	if waiter == "" {
+		return nil
+	}
+	_, err := tx.Exec(`INSERT INTO waiters (run_id, waiter) VALUES (?, ?) ON CONFLICT DO NOTHING`, run, waiter)
+	return err
 }
 
 // A standing is what a caller is to a run.
@@ -87,11 +115,11 @@ func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, e
 	run := r.Run
 	if run.Status == call.Paused {
 		// An answer is stored a moment before the run's owner acts on it.
-		answered, err := store.Collect(db.Query(`SELECT pause FROM answers WHERE run_id = ?`, run.ID), store.Column[string])
+		answered, err := answeredPauses(db, run.ID)
 		if err != nil {
 			return call.Run{}, 0, err
 		}
-		run.Pending = slices.DeleteFunc(slices.Clone(run.Pending), func(p call.Pause) bool { return slices.Contains(answered, p.ID) })
+		run.Pending = slices.DeleteFunc(slices.Clone(run.Pending), func(p call.Pause) bool { return answered[p.ID] })
 		if len(run.Pending) == 0 {
 			run.Status = call.Running
 		}

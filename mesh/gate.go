@@ -27,7 +27,7 @@ func (g gate) Start(ctx context.Context, req call.Request) (run call.Run, err er
 	}
 	switch peer := g.node.peerAt(req.Tool, "/"); {
 	case peer == nil && address.IsReserved(req.Tool):
-		return g.node.operate(req)
+		return g.node.operate(ctx, req)
 	case g.node.stopping.Load() && g.door != insideDoor:
 		return run, call.Errorf(call.Unavailable, "%s is stopping; send the call again", g.node.cfg.Name)
 	}

@@ -108,9 +108,8 @@ func (n *Node) wire(ctx context.Context, clock clockwork.Clock) error {
 		return err
 	}
 	if n.engine, err = engine.New(engine.Config{
-		Store: n.store, Clock: clock, Logger: n.logger, Tools: n.local,
-		Steps: gate{n, insideDoor}, WakeParent: n.wake,
-		KeyRetention: n.cfg.Mesh.IdempotencyRetention, RunRetention: n.cfg.RunRetention, Scripts: n.cfg.Scripts,
+		Node: n.cfg, Store: n.store, Clock: clock, Logger: n.logger, Tools: n.local,
+		Steps: gate{n, insideDoor}, WakeParent: n.wake, Catalog: gate{n, programDoor}.Tools,
 	}); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"encoding/json"
 
 	"github.com/meshd/meshd/call"
@@ -10,13 +11,15 @@ import (
 
 // operate runs one of the operator's tools. They are quick and do no harm twice, so
 // they leave no run.
-func (n *Node) operate(req call.Request) (run call.Run, err error) {
+func (n *Node) operate(ctx context.Context, req call.Request) (run call.Run, err error) {
 	run = call.Run{Tool: req.Tool, Status: call.Completed}
 	switch req.Tool {
 	case address.Describe:
 		run.Result, err = jsonvalue.Marshal(n.Describe())
 	case address.Inspect:
 		run.Result, err = onRun(req, n.engine.Inspect)
+	case address.Resume:
+		run.Result, err = onRun(req, func(id string) (struct{}, error) { return struct{}{}, n.engine.Resume(ctx, id, req.Caller) })
 	case address.Release:
 		run.Result, err = onRun(req, func(id string) (map[string]bool, error) {
 			freed, err := n.engine.Release(id)

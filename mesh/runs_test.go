@@ -189,7 +189,8 @@ func TestQuestionOfAFuncReachesTheFirstCaller(t *testing.T) {
 		check(t, answer(first, `true`))
 
 		second := s.await(run, call.Paused).Pending[0]
-		check(t, answer(first, `false`)) // a repeated answer settles nothing
+		check(t, answer(first, `true`)) // a repeated answer settles nothing
+		wantCode(t, answer(first, `false`), call.KeyConflict)
 		check(t, answer(second, `"because"`))
 		if got := s.await(run, call.Completed).Result; string(got) != `"because"` || second.Text != "Why?" {
 			t.Errorf("the result is %s, after the question %q", got, second.Text)

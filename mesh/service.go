@@ -5,6 +5,7 @@ import (
 	"context"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine"
 	"github.com/meshd/meshd/internal/address"
 )
 
@@ -35,12 +36,14 @@ func (n *Node) Call(ctx context.Context, req call.Request) (call.Run, error) {
 // Start implements [call.Service]. Here and in the other verbs, the zero Caller is
 // the program itself.
 func (n *Node) Start(ctx context.Context, req call.Request) (call.Run, error) {
+	engine.Yield(ctx)
 	req.Caller = program(req.Caller)
 	return gate{n, programDoor}.Start(ctx, req)
 }
 
 // Watch implements [call.Service].
 func (n *Node) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (call.Run, error) {
+	engine.Yield(ctx)
 	ref.Caller = program(ref.Caller)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

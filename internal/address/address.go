@@ -3,6 +3,7 @@
 package address
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -71,4 +72,12 @@ func IsReserved(s string) bool {
 // unique across nodes and sort by time.
 func BareID(id string) string {
 	return id[strings.LastIndexByte(id, '.')+1:]
+}
+
+// OperatorCall returns the address and the args with which to call an operator tool for
+// a run, on the node that has the run.
+func OperatorCall(tool, run string) (addr string, args json.RawMessage) {
+	id := BareID(run)
+	args, _ = json.Marshal(map[string]string{"id": id}) // text always marshals
+	return strings.ReplaceAll(strings.TrimSuffix(run, id), ".", "/") + tool, args
 }

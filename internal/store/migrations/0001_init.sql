@@ -10,11 +10,11 @@ CREATE TABLE scripts (
     source TEXT NOT NULL
 ) STRICT;
 
--- What a run was asked to do. It never changes, so it stands apart from the
+-- What a run was asked to do. It hardly ever changes, so it stands apart from the
 -- row that is rewritten at every step.
 CREATE TABLE requests (
     run_id  TEXT PRIMARY KEY,
-    program TEXT NOT NULL, -- 'func', 'repeatable-func', 'cancel', or the hash of a script
+    program TEXT NOT NULL, -- 'func', 'repeatable-func', 'errand', 'inline', or the hash of a script
     request BLOB NOT NULL,
     args    BLOB NOT NULL
 ) STRICT;
@@ -66,14 +66,33 @@ CREATE TABLE events (
     PRIMARY KEY (run_id, cursor)
 ) STRICT, WITHOUT ROWID;
 
+-- How each question was settled. The first row wins.
 CREATE TABLE answers (
     run_id TEXT NOT NULL,
     pause  TEXT NOT NULL,
+    ask    TEXT NOT NULL,
     caller TEXT NOT NULL,
     at     INTEGER NOT NULL,
-    answer BLOB NOT NULL,
+    answer BLOB, -- NULL if the question expired
     PRIMARY KEY (run_id, pause)
 ) STRICT;
+
+-- The question that each answer with a key was first sent for.
+CREATE TABLE answer_keys (
+    run_id TEXT NOT NULL,
+    caller TEXT NOT NULL,
+    key    TEXT NOT NULL,
+    pause  TEXT NOT NULL,
+    answer BLOB NOT NULL,
+    PRIMARY KEY (run_id, caller, key)
+) STRICT;
+
+-- The runs, here or elsewhere, that a run wakes besides its parent.
+CREATE TABLE waiters (
+    run_id TEXT NOT NULL,
+    waiter TEXT NOT NULL,
+    PRIMARY KEY (run_id, waiter)
+) STRICT, WITHOUT ROWID;
 
 -- Those who joined a run by its business key. They are in the run's tenant.
 CREATE TABLE joins (

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+// openStep takes on a step that the program asked for in the turn that in began.
+func (x *execution) openStep(spec script.Step, in script.Input) {
+	s := x.journal[spec.N]
+	// An earlier owner may have begun it. A first turn needs no commit before its steps.
+	begun := s != nil || in.Replay || x.journal != nil && in.Step == 0
+	switch {
+	case s == nil:
+		// No attempt can precede the turn that asks for it, so that turn's time,
+		// which the journal holds, serves as the time of the first try.
+		s = &step{n: spec.N, stepState: stepState{
+			Kind: spec.Kind, Target: x.targetOf(spec), Phase: x.phase, Opened: x.played - 1, Since: in.At, Undo: spec.Undo && x.undo == nil,
+		}}
+	case s.Kind != spec.Kind || s.Target != spec.Address && spec.Source == "":
+		x.diverge(spec.N)
+	}
+	s.spec, s.begun, s.doubt = spec, begun, begun
+	x.open[s.n] = s
+	x.next.ready = append(x.next.ready, s)
+}
+
+// targetOf returns the address that a step calls. That of an inline workflow starts
+// with its parent's, so it shares no keys with a tool of the same name.
+func (x *execution) targetOf(spec script.Step) string {
+	if spec.Source == "" {
+		return spec.Address
+	}
+	name := "inline" // the call will be refused, with the reason
+	if t, refusal := newInline("", call.Script{File: inlineFile, Text: spec.Source}); refusal == nil {
+		name = t.script.Meta.Name
+	}
+	return x.req.Tool + ":" + name
+}
+
+// close takes a step off the open ones.
+func (x *execution) close(s *step) {
+	delete(x.open, s.n)
+	if s.Abandoned {
+		x.abandoned = append(x.abandoned, s)
+	}
+}
+
+// drop closes a step that gets no outcome. A replay finds it abandoned already.
+func (x *execution) drop(s *step) {
+	if s.EndedAt.IsZero() {
+		x.abandon(s)
+	}
+	x.close(s)
+}
+
+// retry gives a step a new attempt, and so a new key, no sooner than at.
+func (x *execution) retry(s *step, at time.Time) {
+	x.interrupt(s)
+	s.nextAttempt(at)
+	x.save(s)
+	x.next.ready = append(x.next.ready, s)
+}
+
+// dispatch begins the steps whose causes have been committed.
+func (x *execution) dispatch() {
+	ready := x.next.ready
+	x.next.ready = nil
+	for _, s := range ready {
+		if x.open[s.n] != s || s.Pause != nil || s.worker != nil {
+			continue
+		}
+		switch s.Kind {
+		case script.Call, stepRecall:
+			x.makeCall(s)
+		case script.Checkpoint:
+			x.checkpoint(s)
+		case script.Tools:
+			x.findTools(s)
+		case stepFunc:
+			x.attempt(s)
+		case stepErrand:
+			x.runErrand(s)
+		default: // tick ends a sleep
+		}
+	}
+}
+
+// settleSoon settles a step in its turn among other news, so that a script that loops
+// over such steps can still be cancelled.
+func (x *execution) settleSoon(s *step, result json.RawMessage, failure *call.Error) {
+	x.spawn(s, func(_ context.Context, post func(func())) {
+		post(func() { x.settle(s, result, failure) })
+	})
+}
+
+// findTools is the work of a step of kind tools.
+func (x *execution) findTools(s *step) {
+	var patterns []string
+	_ = json.Unmarshal(s.spec.Args, &patterns) // the script's side sends nothing else
+	for _, p := range patterns {
+		if err := address.CheckPattern(p); err != nil {
+			x.settleSoon(s, nil, call.Errorf(call.InvalidArgs, "%.200q is no pattern: %v", p, err))
+			return
+		}
+	}
+	found := []string{}
+	for _, t := range x.e.cfg.Catalog() {
+		if address.Match(patterns, t.Address) {
+			found = append(found, t.Address)
+		}
+	}
+	result, _ := jsonvalue.Marshal(found) // text always marshals
+	x.settleSoon(s, result, nil)
+}
+
+// openSteps returns the open steps in the order in which they were asked for.
+func (x *execution) openSteps() []*step {
+	return slices.SortedFunc(maps.Values(x.open), func(a, b *step) int { return cmp.Compare(a.n, b.n) })
+}

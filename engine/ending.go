@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+// An ending is the outcome of a run.
+type ending struct {
+	status call.Status
+	result json.RawMessage
+	err    *call.Error
+}
+
+// finish gives the run an ending, unless it has one.
+func (x *execution) finish(result json.RawMessage, failure *call.Error) {
+	if x.end != nil {
+		return
+	}
+	if failure == nil {
+		x.effects = x.effects || !x.tool.ReadOnly && x.tool.script == nil
+		failure = x.checkResult(result)
+	}
+	switch {
+	case failure == nil:
+		x.end = &ending{status: call.Completed, result: result}
+	case failure == x.halt && failure.Code == call.WorkflowAborted:
+		x.end = &ending{status: call.Aborted, err: failure}
+	default:
+		x.end = &ending{status: call.Failed, err: &call.Error{Code: failure.Code, Message: clip(failure.Message)}}
+	}
+}
+
+func (x *execution) checkResult(result json.RawMessage) *call.Error {
+	code := call.ScriptError
+	if x.tool.script == nil {
+		code = call.ToolError
+	}
+	if fault := jsonvalue.Check("the result of "+x.req.Tool, result, call.MaxResult); fault != nil {
+		if fault.Code != call.TooLarge {
+			fault.Code = code
+		}
+		return fault
+	}
+	if err := x.tool.output.validate(result); err != nil {
+		return call.Errorf(code, "the result of %s does not fit its output schema: %v", x.req.Tool, err)
+	}
+	return nil
+}
+
+// stopEarly ends a run that was cancelled or is past its deadline. A Go function
+// at work is told to stop, and has the last word: it may still succeed.
+func (x *execution) stopEarly() {
+	if x.attempting() {
+		x.open[1].worker()
+		return
+	}
+	x.finish(nil, x.halt)
+}
+
+const partlyDone = "; but earlier steps of the run took effect, and a new run would repeat them"
+
+// conclude puts the ending in the next commit, or puts it off until the run's work has
+// been undone.
+func (x *execution) conclude() {
+	x.next.dirty = true
+	for _, s := range x.openSteps() {
+		if s.Kind == script.Call && !s.begun {
+			x.log(call.Event{Text: fmt.Sprintf("the call of %s was never sent, because the run ended first; await it if it is needed", s.Target)})
+		}
+		x.drop(s)
+	}
+	if x.end.err != nil && x.owesUndo() {
+		x.beginUnwinding()
+		return
+	}
+
+	x.effects = x.effects || len(x.abandoned) > 0 || x.end.err == nil && !x.tool.ReadOnly
+	// As a refusal, this code tells a caller that it is safe to start again.
+	if e := x.end.err; e != nil && e.Code == call.Unavailable && x.effects && !strings.HasSuffix(e.Message, partlyDone) {
+		e.Message += partlyDone
+	}
+}
+
+// abandon gives up on a step whose outcome the run will not wait for.
+func (x *execution) abandon(s *step) {
+	x.interrupt(s)
+	s.EndedAt = x.e.now()
+	x.save(s)
+	switch {
+	case s.Kind == script.Call && (s.doubt || s.begun && !s.dock.close()): // else every try was refused, and there will be no other
+		s.Abandoned = true
+		x.next.chores = append(x.next.chores, cancelChore(x.refOf(s)))
+	case s.Kind == stepFunc && !x.tool.ReadOnly && (s.doubt && (s.Sent || x.tool.repeatable) || s.Pause != nil && s.Pause.Kind == call.Settle):
+		x.effects = true
+	}
+}

@@ -1,0 +1,135 @@
+// Package slots shares a fixed number of slots among tenants.
+package slots
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+)
+
+// A Queue hands out slots. While all are taken, tenants get those that come free in
+// proportion to their weights, and a tenant's own tickets go by priority, then by
+// age. It is safe for concurrent use.
+type Queue struct {
+	weight func(tenant string) int
+
+	mu     sync.Mutex
+	free   int
+	issued uint64
+	lanes  map[string]*lane // of the tenants that wait
+	now    float64          // the due of the lane that was served last
+}
+
+// A lane is served once in every 1/weight of the queue's own time. It starts from the
+// present, so a tenant saves nothing up by being idle.
+type lane struct {
+	due     float64
+	waiting []*Ticket // in order
+}
+
+// New returns a queue of n slots. Weight must return 1 or more.
+func New(n int, weight func(tenant string) int) *Queue {
+	return &Queue{weight: weight, free: n, lanes: map[string]*lane{}}
+}
+
+// A Ticket is a place in the queue, and then a slot.
+type Ticket struct {
+	queue    *Queue
+	tenant   string
+	priority int
+	number   uint64
+	ready    chan struct{}
+	left     bool
+}
+
+// Enter returns a ticket, which the caller must Leave. Priority 1 goes first, and
+// zero, which is none, last.
+func (q *Queue) Enter(tenant string, priority int) *Ticket {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.issued++
+	t := &Ticket{queue: q, tenant: tenant, priority: cmp.Or(priority, math.MaxInt), number: q.issued, ready: make(chan struct{})}
+	if q.free > 0 {
+		q.free--
+		close(t.ready)
+		return t
+	}
+	l := q.lanes[tenant]
+	if l == nil {
+		l = &lane{due: q.now + q.stride(tenant)}
+		q.lanes[tenant] = l
+	}
+	l.waiting = slices.Insert(l.waiting, l.place(t), t)
+	return t
+}
+
+func (q *Queue) stride(tenant string) float64 { return 1 / float64(q.weight(tenant)) }
+
+func (l *lane) place(t *Ticket) int {
+	i, _ := slices.BinarySearchFunc(l.waiting, t, func(a, b *Ticket) int {
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(a.number, b.number))
+	})
+	return i
+}
+
+// Ready is closed once the ticket has been given a slot.
+func (t *Ticket) Ready() <-chan struct{} { return t.ready }
+
+// Served reports whether Ready is closed.
+func (t *Ticket) Served() bool {
+	select {
+	case <-t.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// Leave gives up the slot or the place. It may be called again, and on nil.
+func (t *Ticket) Leave() {
+	if t == nil {
+		return
+	}
+	q := t.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case t.left:
+	case t.Served():
+		q.passOn()
+	default:
+		q.remove(t)
+	}
+	t.left = true
+}
+
+// passOn gives a slot to the ticket that is next, if there is one.
+func (q *Queue) passOn() {
+	var next *lane
+	for _, l := range q.lanes {
+		if next == nil || l.due < next.due || l.due == next.due && l.waiting[0].number < next.waiting[0].number {
+			next = l
+		}
+	}
+	if next == nil {
+		q.free++
+		return
+	}
+	t := next.waiting[0]
+	q.now, next.due = next.due, next.due+q.stride(t.tenant)
+	q.remove(t)
+	close(t.ready)
+}
+
+func (q *Queue) remove(t *Ticket) {
+	l := q.lanes[t.tenant]
+	switch i := l.place(t); {
+	case len(l.waiting) == 1:
+		delete(q.lanes, t.tenant)
+	case i == 0: // the usual case, which must not move a long lane
+		l.waiting = l.waiting[1:]
+	default:
+		l.waiting = slices.Delete(l.waiting, i, i+1)
+	}
+}
