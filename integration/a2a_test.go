@@ -13,6 +13,35 @@ import (
 
 func cancelRequest(id a2a.TaskID) *a2a.CancelTaskRequest { return &a2a.CancelTaskRequest{ID: id} }
 
+// saying returns a message of text for a task, as a client that knows nothing of meshd sends it.
+func saying(id string, task a2a.TaskID, text string) *a2a.SendMessageRequest {
+	return &a2a.SendMessageRequest{Message: &a2a.Message{ID: id, TaskID: task, Role: a2a.MessageRoleUser, Parts: a2a.ContentParts{a2a.NewTextPart(text)}}}
+}
+
+// naming makes a message the answer to one question.
+func naming(pause string, req *a2a.SendMessageRequest) *a2a.SendMessageRequest {
+	req.Message.Metadata = map[string]any{"meshd/pause": pause}
+	return req
+}
+
+func (a agent) task(t *testing.T, req *a2a.SendMessageRequest) *a2a.Task {
+	t.Helper()
+	reply, err := a.SendMessage(a.ctx, req)
+	check(t, err)
+	return reply.(*a2a.Task)
+}
+
+// wantAsked sends a message, and checks what its task then asks.
+func (a agent) wantAsked(t *testing.T, req *a2a.SendMessageRequest, parts ...string) a2a.TaskID {
+	t.Helper()
+	task := a.task(t, req)
+	if task.Status.State != a2a.TaskStateInputRequired {
+		t.Fatalf("the task is %s, want input-required: %+v", task.Status.State, outcomeOf(task))
+	}
+	wantParts(t, outcomeOf(task).text, parts...)
+	return task.ID
+}
+
 // story returns a line for each event of a stream, and calls seen with each.
 func story(t *testing.T, events iter.Seq2[a2a.Event, error], seen func(line string)) (lines []string) {
 	t.Helper()
@@ -158,11 +187,95 @@ func TestA2ACallerCannotAnswerForTheOperator(t *testing.T) {
 	if task.Status.State != a2a.TaskStateInputRequired {
 		t.Errorf("the task is %s, want input-required", task.Status.State)
 	}
+	wantParts(t, outcomeOf(task).text, "Only an operator")
 	answer := message("m2", `{"outcome": "retry"}`)
 	answer.Message.TaskID, answer.Message.Metadata = id, map[string]any{"meshd/pause": pause.ID}
 	client.send(answer).wantCode(t, call.Forbidden)
+	client.send(saying("m3", id, `{"outcome": "retry"}`)).wantCode(t, call.Forbidden)
 	c.world.wantEntries(t, "1")
 
 	c.world.release()
 	n.agent("book-and-hold", n.api().Token).send(answer).want(t, "2")
+}
+
+func TestA2AAnswersInPlainWords(t *testing.T) {
+	c := newCluster(t)
+	a, b, last := c.chain(workflow("order", `return await call("b/pass");`), workflow("pass", `return await call("c/ask");`), workflow("ask", `
+		log("begun");
+		const answers = [
+			await checkpoint("Refund?"),
+			await checkpoint("Sure?"),
+			await checkpoint("Why?", {kind: "input"}),
+			await checkpoint("Note?", {kind: "input"}),
+			await checkpoint("Size?", {kind: "select", choices: ["41", "42"]}),
+			await checkpoint("Count?", {kind: "input", schema: {type: "integer"}}),
+			await checkpoint("Where?", {kind: "input", schema: {type: "object", required: ["zip"]}}),
+		];
+		log("answered");
+		return JSON.stringify(answers);`))
+	client := a.agent("order", "")
+	id := client.wantAsked(t, message("m0", `{}`), "Refund?", "yes or no")
+	for _, n := range []*node{last, b, a} {
+		n.restart()
+	}
+	a.awaitPeer("b", "up")
+	b.awaitPeer("c", "up")
+
+	client = a.agent("order", "")
+	client.send(saying("m1", id, "maybe")).wantCode(t, call.InvalidArgs)
+	client.wantAsked(t, saying("m2", id, "Yes."), "Sure?")
+	client.wantAsked(t, saying("m2", id, "Yes."), "Sure?")
+	client.wantAsked(t, saying("m3", id, "no"), "Why?")
+	client.wantAsked(t, saying("m3", id, "no"), "Why?") // although text is now what is asked for
+	client.wantAsked(t, saying("m4", id, "42"), "Note?")
+	client.wantAsked(t, saying("m5", id, "yes"), "Size?", `"41", "42"`)
+	client.wantAsked(t, saying("m6", id, "42"), "Count?", `"integer"`)
+	client.wantAsked(t, saying("m7", id, "42"), "Where?")
+
+	final := message("m8", `{"zip": "0150"}`)
+	final.Message.TaskID, final.Message.ContextID = id, "another"
+	client.send(final).wantCode(t, call.InvalidArgs, "contextId")
+	final.Message.ContextID = string(id)
+	const want = `[true,false,"42","yes","42",42,{"zip":"0150"}]`
+	wantList(t, "the last answer's stream", story(t, client.SendStreamingMessage(client.ctx, final), func(string) {}),
+		"task:TASK_STATE_WORKING", "[b/pass > c/ask] answered", "artifact:"+want, "TASK_STATE_COMPLETED")
+	client.send(final).want(t, want)
+	if late := client.send(saying("m9", id, "yes")).wantCode(t, call.NotFound, "completed"); !errors.Is(late.err, a2a.ErrUnsupportedOperation) {
+		t.Errorf("a message for the ended task gives %v", late.err)
+	}
+}
+
+func TestA2AAnswersOneOfSeveralQuestions(t *testing.T) {
+	c := newCluster(t)
+	n := c.node("n", exposeAll, workflow("ask", `return JSON.stringify(await Promise.all([
+		checkpoint("Ship?"), checkpoint("Wrap?"), checkpoint("Bill?"), checkpoint("Waive?", {ask: "operator"})]));`))
+	start(n)
+	client := n.agent("ask", "")
+	id := client.wantAsked(t, message("m0", `{}`), "Ship?", "Waive?", "Only an operator", "meshd/pause")
+	pause := map[string]string{}
+	for _, p := range n.awaitRun("ask", call.Paused).Pending {
+		pause[p.Text] = p.ID
+	}
+
+	client.send(saying("m1", id, "yes")).wantCode(t, call.InvalidArgs, "3 questions", pause["Ship?"], pause["Wrap?"], "meshd/pause")
+	client.wantAsked(t, naming(pause["Ship?"], saying("m2", id, "yes")), "Wrap?")
+	client.wantAsked(t, naming(pause["Ship?"], saying("m3", id, "yes")), "Wrap?")
+	client.send(naming(pause["Ship?"], saying("m4", id, "no"))).wantCode(t, call.KeyConflict)
+	client.wantAsked(t, naming(pause["Wrap?"], saying("m5", id, "no")), "Bill?")
+	client.wantAsked(t, saying("m6", id, "yes"), "Waive?") // the only one left for the caller
+	client.wantAsked(t, saying("m6", id, "yes"), "Waive?")
+	client.send(saying("m7", id, "yes")).wantCode(t, call.Forbidden)
+	n.agent("ask", n.api().Token).send(saying("m8", id, "no")).want(t, "[true,false,true,false]")
+}
+
+func TestA2ALateAnswer(t *testing.T) {
+	c := newCluster(t)
+	n := c.node("n", exposeAll, workflow("ask", `return await checkpoint("Ship?", {timeoutMs: 2000, default: false});`))
+	start(n)
+	client := n.agent("ask", "")
+	task := client.task(t, message("m0", `{}`))
+	wantParts(t, outcomeOf(task).text, "Ship?", "until")
+	pause := task.Status.Message.Metadata["meshd/pending"].([]any)[0].(map[string]any)["id"].(string)
+	n.awaitRun("ask", call.Completed)
+	client.send(naming(pause, saying("m1", task.ID, "yes"))).wantCode(t, call.DeadlineExceeded)
 }

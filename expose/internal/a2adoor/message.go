@@ -23,20 +23,30 @@ func (d *Door) receive(ctx context.Context, x *exchange, in *a2a.SendMessageRequ
 	case in.Message.TaskID != "":
 		return d.answer(ctx, x, in.Message)
 	}
+	return d.start(ctx, x, in.Message)
+}
 
+// start takes a message as a call.
+func (d *Door) start(ctx context.Context, x *exchange, m *a2a.Message) (call.Run, error) {
 	tool, err := d.pick(x)
 	if err != nil {
 		return call.Run{}, err
 	}
-	req := call.Request{Tool: tool.Address, Key: in.Message.ID, Caller: x.caller}
-	if req.Args, err = content(x, in.Message, func(text string) (json.RawMessage, error) { return textArgs(tool, text) }); err != nil {
+	said, err := contentOf(x, m)
+	if err != nil {
 		return call.Run{}, err
+	}
+	req := call.Request{Tool: tool.Address, Args: said.data, Key: m.ID, Caller: x.caller}
+	if said.data == nil {
+		if req.Args, err = textArgs(tool, said.text); err != nil {
+			return call.Run{}, err
+		}
 	}
 	var refusal *call.Error
 	if req.Context, refusal = web.ParseContext(x.meta(web.MetaContext)); refusal != nil {
 		return call.Run{}, refusal
 	}
-	req.Context.ThreadID = cmp.Or(in.Message.ContextID, req.Context.ThreadID)
+	req.Context.ThreadID = cmp.Or(m.ContextID, req.Context.ThreadID)
 	return d.gate.Start(ctx, req)
 }
 
@@ -53,8 +63,13 @@ func (d *Door) pick(x *exchange) (call.Tool, error) {
 	return call.Tool{}, call.Errorf(call.InvalidArgs, "name one of the card's skills in metadata.skill, or send the message to /a2a/<address>")
 }
 
-// content returns a message's data part, or else what fromText makes of its text.
-func content(x *exchange, m *a2a.Message, fromText func(string) (json.RawMessage, error)) (json.RawMessage, error) {
+// The content of a message is its data part, or else its text.
+type content struct {
+	data json.RawMessage
+	text string
+}
+
+func contentOf(x *exchange, m *a2a.Message) (content, error) {
 	var data []json.RawMessage
 	for _, part := range x.Params.Message.Parts {
 		if part.Data != nil {
@@ -72,13 +87,13 @@ func content(x *exchange, m *a2a.Message, fromText func(string) (json.RawMessage
 	}
 	switch {
 	case len(data)+len(texts) < len(m.Parts):
-		return nil, a2a.NewError(a2a.ErrUnsupportedContentType, "INVALID_ARGS: this agent takes no files; send a data part or text")
+		return content{}, a2a.NewError(a2a.ErrUnsupportedContentType, "INVALID_ARGS: this agent takes no files; send a data part or text")
 	case len(data) > 1 || len(m.Parts) == 0:
-		return nil, call.Errorf(call.InvalidArgs, "the message needs one data part, or text")
+		return content{}, call.Errorf(call.InvalidArgs, "the message needs one data part, or text")
 	case len(data) == 1:
-		return data[0], nil
+		return content{data: data[0]}, nil
 	}
-	return fromText(strings.Join(texts, "\n"))
+	return content{text: strings.Join(texts, "\n")}, nil
 }
 
 // textArgs returns the args that a message of text alone stands for.
@@ -99,31 +114,4 @@ func textArgs(tool call.Tool, text string) (json.RawMessage, error) {
 		return jsonvalue.Marshal(map[string]string{schema.Required[0]: text})
 	}
 	return nil, call.Errorf(call.InvalidArgs, "%s takes structured args; send them as a data part, or as the text of a JSON object", tool.Address)
-}
-
-// answer takes a message for a task as the answer to the pause that it names.
-func (d *Door) answer(ctx context.Context, x *exchange, m *a2a.Message) (call.Run, error) {
-	ref := call.Ref{ID: string(m.TaskID), Caller: x.caller}
-	run, err := d.gate.Watch(ctx, ref, 0)
-	if err != nil {
-		return run, rpcError(err, a2a.ErrTaskNotFound)
-	}
-	pause, named := jsonvalue.Text(x.meta(web.MetaPause))
-	if !named {
-		return run, a2a.NewError(a2a.ErrUnsupportedOperation,
-			"a message for a task answers one of its questions; name that in metadata[\""+web.MetaPause+"\"], or leave out taskId to start a new task")
-	}
-	answer, err := content(x, m, func(text string) (json.RawMessage, error) {
-		if json.Valid([]byte(text)) {
-			return json.RawMessage(text), nil
-		}
-		return jsonvalue.Marshal(text)
-	})
-	if err != nil {
-		return run, err
-	}
-	if err := d.gate.Answer(ctx, ref, call.Answer{Pause: pause, Value: answer}); err != nil {
-		return run, err
-	}
-	return d.gate.Watch(ctx, ref, 0)
 }

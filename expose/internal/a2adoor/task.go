@@ -3,7 +3,6 @@ package a2adoor
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 
@@ -23,11 +22,14 @@ func states() map[call.Status]a2a.TaskState {
 	}
 }
 
-// task returns a run as a task. One that was given no thread is its own.
+// contextID returns the thread of a run. One that was given none is its own.
+func contextID(run call.Run) string { return cmp.Or(run.ThreadID, run.ID) }
+
+// task returns a run as a task.
 func task(run call.Run) *a2a.Task {
 	t := &a2a.Task{
 		ID:        a2a.TaskID(run.ID),
-		ContextID: cmp.Or(run.ThreadID, run.ID),
+		ContextID: contextID(run),
 		Status:    a2a.TaskStatus{State: states()[run.Status], Timestamp: &run.UpdatedAt},
 	}
 	switch {
@@ -35,11 +37,7 @@ func task(run call.Run) *a2a.Task {
 		t.Status.Message = say(t, "error", run.Error.Error())
 		t.Status.Message.Metadata = errorMetadata(run.Error)
 	case run.Status == call.Paused:
-		questions := make([]string, len(run.Pending))
-		for i, p := range run.Pending {
-			questions[i] = p.Text
-		}
-		t.Status.Message = say(t, fmt.Sprint("pause-", run.Cursor), strings.Join(questions, "\n"))
+		t.Status.Message = say(t, fmt.Sprint("pause-", run.Cursor), prompt(run.Pending))
 		t.Status.Message.Metadata = map[string]any{web.MetaPending: run.Pending}
 	case run.Result != nil:
 		t.Artifacts = []*a2a.Artifact{{ID: "result", Name: "result", Parts: a2a.ContentParts{resultPart(run)}}}
