@@ -51,7 +51,7 @@ func LoadWorkflows(cfg *configs.Config) ([]*Tool, error) {
 }
 
 // scriptFiles returns path if it is a file, or else the scripts in and below it.
-// It passes over what editors and package managers leave there, and over tests.
+// It passes over what editors and package managers leave there.
 func scriptFiles(path string) ([]string, error) {
 	info, err := os.Stat(path)
 	if err != nil {
@@ -65,15 +65,29 @@ func scriptFiles(path string) ([]string, error) {
 		if err != nil || name == "." {
 			return err
 		}
-		ext := strings.ToLower(filepath.Ext(name))
 		hidden := strings.HasPrefix(entry.Name(), ".") || entry.Name() == "node_modules"
 		switch {
 		case hidden && entry.IsDir():
 			return fs.SkipDir
-		case !hidden && !entry.IsDir() && (ext == ".js" || ext == ".mjs") && !strings.HasSuffix(name, ".test"+ext):
+		case !hidden && !entry.IsDir() && isScript(name):
 			files = append(files, filepath.Join(path, name))
 		}
 		return nil
 	})
 	return files, err
+}
+
+// isScript reports whether a file is named as a script, and not as a test or as
+// declarations of types.
+func isScript(name string) bool {
+	name = strings.ToLower(name)
+	ext := filepath.Ext(name)
+	inner := filepath.Ext(strings.TrimSuffix(name, ext))
+	switch ext {
+	case ".js", ".mjs":
+		return inner != ".test"
+	case ".ts", ".mts":
+		return inner != ".test" && inner != ".d"
+	}
+	return false
 }

@@ -53,6 +53,7 @@ type Instance struct {
 	context Context
 
 	vm                           *quickjs.VM
+	kit                          quickjs.Value // see prelude/kit.d.ts
 	start, resume, undo, collect quickjs.Value
 }
 
@@ -90,6 +91,12 @@ func (s Supply) Instantiate(script *Script, c Context, limits configs.Scripts) (
 			return nil, err
 		}
 	}
+	for _, m := range script.modules {
+		if err := in.load(m, script.dialect); err != nil {
+			in.Close()
+			return nil, fmt.Errorf("load the globals of a script: %w", err)
+		}
+	}
 	in.script, in.context, in.limits = script, c, limits
 	in.vm.SetMemoryLimit(uintptr(limits.MemoryMB) << 20)
 	return in, nil
@@ -101,30 +108,30 @@ func newInstance() (*Instance, error) {
 		return nil, fmt.Errorf("start a JavaScript runtime: %w", err)
 	}
 	u := quickjs.UndefinedValue
-	in := &Instance{vm: vm, start: u, resume: u, undo: u, collect: u}
-	if err := in.loadPrelude(); err != nil {
+	in := &Instance{vm: vm, kit: u, start: u, resume: u, undo: u, collect: u}
+	if err := in.loadBase(); err != nil {
 		in.Close()
 		return nil, fmt.Errorf("load the globals of a script: %w", err)
 	}
 	return in, nil
 }
 
-func (in *Instance) loadPrelude() error {
-	code, err := preludeCode()
+func (in *Instance) loadBase() error {
+	kit, err := in.vm.NewObjectValue()
 	if err != nil {
 		return err
 	}
-	exports, err := in.vm.EvalBytecodeValue(code)
-	if err != nil {
+	in.kit = kit
+	// The base runs no code of the script's after an await, so it needs no lowering.
+	if err := in.load(baseModule, dialect{}); err != nil {
 		return err
 	}
-	defer exports.Free()
 	for name, fn := range map[string]*quickjs.Value{"start": &in.start, "resume": &in.resume, "undo": &in.undo, "collect": &in.collect} {
 		atom, err := in.vm.NewAtom(name)
 		if err != nil {
 			return err
 		}
-		value, err := exports.GetPropertyValue(atom)
+		value, err := kit.GetPropertyValue(atom)
 		if err != nil {
 			return err
 		}
@@ -135,9 +142,9 @@ func (in *Instance) loadPrelude() error {
 
 // Close frees the runtime, whose memory lies outside the Go heap.
 func (in *Instance) Close() {
-	for _, fn := range []*quickjs.Value{&in.start, &in.resume, &in.undo, &in.collect} {
-		if !fn.IsUndefined() {
-			fn.Free()
+	for _, value := range []*quickjs.Value{&in.kit, &in.start, &in.resume, &in.undo, &in.collect} {
+		if !value.IsUndefined() {
+			value.Free()
 		}
 	}
 	in.vm.Close()
@@ -212,6 +219,6 @@ func (in *Instance) begin(at float64, args json.RawMessage) error {
 	}
 	defer main.Free()
 	seed := sha256.Sum256([]byte(in.context.RunID))
-	_, err = in.start.Call(quickjs.UndefinedValue, main, at, string(args), string(global), "0x"+hex.EncodeToString(seed[:8]))
+	_, err = in.start.Call(quickjs.UndefinedValue, main, at, string(args), string(global), in.context.Dir, hex.EncodeToString(seed[:]))
 	return err
 }

@@ -24,7 +24,12 @@ type run struct {
 // newRun returns a run of the script w.js, in which body starts at line 2.
 func newRun(t *testing.T, body string, c Context, limits configs.Scripts) run {
 	t.Helper()
-	s, err := Compile("w.js", head+body)
+	return newRunOf(t, "w.js", head+body, c, limits)
+}
+
+func newRunOf(t *testing.T, file, source string, c Context, limits configs.Scripts) run {
+	t.Helper()
+	s, err := Compile(file, source)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -185,9 +190,16 @@ func TestAScriptThatThrowsFailsWithItsLine(t *testing.T) {
 	}
 }
 
-// BenchmarkRun is what a script costs a run that does nothing else.
+// BenchmarkRun is what a script costs a run that does nothing else, by the global
+// that it mentions.
 func BenchmarkRun(b *testing.B) {
-	s, err := Compile("echo.js", `export const meta = { name: "echo", description: "Echoes." }; return args;`)
+	for _, global := range []string{"args", "parallel", "URL", "quorum"} {
+		b.Run(global, func(b *testing.B) { benchmarkRun(b, head+global+"; return args;") })
+	}
+}
+
+func benchmarkRun(b *testing.B, source string) {
+	s, err := Compile("echo.js", source)
 	if err != nil {
 		b.Fatal(err)
 	}

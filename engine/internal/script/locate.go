@@ -11,12 +11,26 @@ var frame = regexp.MustCompile(`<eval>:(\d+):(\d+)`)
 // lineIn returns the innermost of the script's lines in a stack trace, or 0.
 func (s *Script) lineIn(stack string) int {
 	for _, m := range frame.FindAllStringSubmatch(stack, -1) {
-		// The prelude's lines have higher numbers, and meta cannot be at fault.
-		if line, _ := strconv.Atoi(m[1]); line <= len(s.lines) {
-			return max(line, s.bodyLine)
+		line, _ := strconv.Atoi(m[1])
+		column, _ := strconv.Atoi(m[2])
+		if line >= preludeShift {
+			continue
+		}
+		if line = s.sourceLine(line, column); line > 0 && line <= len(s.lines) {
+			return max(line, s.bodyLine) // meta cannot be at fault
 		}
 	}
 	return 0
+}
+
+// sourceLine returns the script's line for a position in its code, or 0 for code
+// that lowering has added.
+func (s *Script) sourceLine(line, column int) int {
+	if s.positions == nil {
+		return line
+	}
+	_, _, line, _, _ = s.positions.Source(line, max(column-1, 0))
+	return line
 }
 
 func (s *Script) at(line int) string {

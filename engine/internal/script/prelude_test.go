@@ -63,10 +63,37 @@ func TestMisuseOfAGlobalNamesTheFix(t *testing.T) {
 		{"sleep('5')", `not "5"`},
 		{"parallel([Promise.resolve()])", "an array of functions"},
 		{"pipeline('abc', String)", "an array and then functions"},
+		{"workflow()", "a name or the text of a script"},
+		{"workflow('a', Symbol())", "written as JSON"},
+		{"tools()", `as in tools("*/runbook")`},
+		{"tools(['a', 1])", `not ["a",1]`},
+		{"retry(call('a'))", "retry() needs a function"},
+		{"retry(String, { until: true })", "until needs a function"},
+		{"retry(String, { attempts: '3' })", `attempts needs a number`},
+		{"gate(String)", "gate() needs a function"},
+		{"loopUntilDry(String)", "round needs a function"},
+		{"loopUntilDry({ round: String, key: 'id' })", "key needs a function"},
+		{"loopUntilDry({ round: () => ({}) })", "an array from each round"},
+		{"checkpoint({ text: 'Sure?' })", "a question first"},
+		{"checkpoint('?', ['a'])", "options such as"},
+		{"checkpoint('?', { kind: 'settle' })", `kind needs one of "confirm", "input", "select"`},
+		{"checkpoint('?', { ask: 'me' })", `ask needs one of "operator", "user", "caller"`},
+		{"checkpoint('?', { headless: true })", `headless needs one of "default", "pause", "abort"`},
+		{"checkpoint('?', { kind: 'select' })", "one or more strings"},
+		{"checkpoint('?', { choices: [] })", "one or more strings"},
+		{"checkpoint('?', { choices: [1] })", "one or more strings"},
+		{"checkpoint('?', { kind: 'confirm', choices: ['a'] })", "remove the choices"},
+		{"checkpoint('?', { kind: 'confirm', schema: {} })", "remove the schema"},
+		{"checkpoint('?', { schema: 'number' })", "a JSON Schema"},
+		{"checkpoint('?', { timeoutMs: '1h' })", "timeoutMs needs a number"},
+		{"new URL('/relative')", `Invalid URL: "/relative"`},
+		{"new URLSearchParams([['a']])", "pairs of a name and a value"},
 	} {
 		t.Run(tt.code, func(t *testing.T) {
-			turn := newRun(t, "\nawait "+tt.code, Context{}, roomy).give(0, "{}")
-			wantFailure(t, turn, call.ScriptError, "w.js:3: TypeError: .*"+regexp.QuoteMeta(tt.want))
+			for _, mention := range []string{"", "// quorum"} {
+				turn := newRun(t, mention+"\nawait "+tt.code, Context{}, roomy).give(0, "{}")
+				wantFailure(t, turn, call.ScriptError, "w.js:3: TypeError: .*"+regexp.QuoteMeta(tt.want))
+			}
 		})
 	}
 }

@@ -5,14 +5,14 @@
 package script
 
 import (
-	_ "embed"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
+	"github.com/go-sourcemap/sourcemap"
 	"modernc.org/quickjs"
 
 	"github.com/meshd/meshd/configs"
@@ -24,30 +24,22 @@ const MaxSize = 1 << 20
 // wrapper opens the function whose body a script is.
 const wrapper = `(async function () { "use strict"; `
 
-//go:embed prelude.js
-var preludeSource string
-
-// preludeShift is how many empty lines come before the prelude. QuickJS gives
-// every source the same name, so only a line's number tells, in a stack trace,
-// whether it is the script's. No script has this many lines.
-const preludeShift = MaxSize + 2
-
-var preludeCode = sync.OnceValues(func() ([]byte, error) {
-	return compile(strings.Repeat("\n", preludeShift) + preludeSource)
-})
-
 // A Script is a compiled workflow. It is immutable.
 type Script struct {
 	File string // for messages
 	Meta Meta
 
-	code     []byte
-	lines    []string
-	bodyLine int // of the first statement after meta
+	dialect   dialect
+	modules   []*module
+	code      []byte
+	positions *sourcemap.Consumer // from code to lines, if it was lowered
+	lines     []string
+	bodyLine  int // of the first statement after meta
 }
 
 // Compile reads a script's meta and checks its syntax, without running it. The
-// error, if any, is [configs.Problems].
+// script is TypeScript if file ends in .ts or .mts. The error, if any, is
+// [configs.Problems].
 func Compile(file, source string) (*Script, error) {
 	s := &Script{File: file, lines: strings.Split(source, "\n")}
 	if !utf8.ValidString(source) {
@@ -57,7 +49,10 @@ func Compile(file, source string) (*Script, error) {
 		source = "//" + rest
 	}
 
-	decl, err := scanMeta(source)
+	s.modules = modulesFor(source)
+	s.dialect = dialect{typed: isTypeScript(file), scoped: slices.Contains(s.modules, quorumModule)}
+
+	decl, err := scanMeta(source, s.dialect.typed)
 	if err != nil {
 		return nil, configs.Problems{s.problem(err.line, err.message)}
 	}
@@ -66,8 +61,7 @@ func Compile(file, source string) (*Script, error) {
 	// The wrapper shares its line with the script's first, and export gives way
 	// to as many spaces, so QuickJS counts lines as an editor does.
 	body := source[:decl.export] + "      " + source[decl.export+len("export"):]
-	code, compileErr := compile(wrapper + body + "\n})")
-	s.code = code
+	compileErr := s.build(wrapper + body + "\n})")
 
 	var problems configs.Problems
 	fields, metaErr := evalLiteral(decl.literal)
@@ -84,6 +78,30 @@ func Compile(file, source string) (*Script, error) {
 	return s, problems.Err()
 }
 
+// build fills in s.code. A mistake in the source is a *syntaxError.
+func (s *Script) build(source string) (err error) {
+	if !s.dialect.typed {
+		// Even if it is to be lowered, so that the same JavaScript is accepted.
+		if s.code, err = compile(source); err != nil || !s.dialect.scoped {
+			return s.syntaxErrorOf(err)
+		}
+	}
+	if source, s.positions, err = s.dialect.lower(source); err != nil {
+		return err
+	}
+	s.code, err = compile(source)
+	return s.syntaxErrorOf(err)
+}
+
+// syntaxErrorOf returns err, as a *syntaxError if it is QuickJS's.
+func (s *Script) syntaxErrorOf(err error) error {
+	thrown, ok := errors.AsType[*quickjs.Error](err)
+	if !ok {
+		return err
+	}
+	return &syntaxError{s.sourceLine(thrown.LineNumber, thrown.ColumnNumber), thrown.Name + ": " + thrown.Message}
+}
+
 func compile(source string) ([]byte, error) {
 	vm, err := quickjs.NewVM()
 	if err != nil {
@@ -97,15 +115,23 @@ func (s *Script) problem(line int, message string) configs.Problem {
 	return configs.Problem{File: s.File, Line: min(max(line, 1), len(s.lines)), Message: message}
 }
 
+// A syntaxError is a mistake at a line of a script.
+type syntaxError struct {
+	line    int
+	message string
+}
+
+func (e *syntaxError) Error() string { return e.message }
+
 var firstWord = regexp.MustCompile(`^\w+`)
 
 func (s *Script) syntaxProblem(source string, err error) configs.Problem {
-	syntax, ok := errors.AsType[*quickjs.Error](err)
+	syntax, ok := errors.AsType[*syntaxError](err)
 	if !ok {
 		return s.problem(1, err.Error())
 	}
-	p := s.problem(syntax.LineNumber, "")
-	fix := "correct the JavaScript here, or close what was opened before it"
+	p := s.problem(syntax.line, "")
+	fix := "correct the " + s.dialect.language() + " here, or close what was opened before it"
 	line := strings.TrimSpace(strings.Split(source, "\n")[p.Line-1])
 	switch word := firstWord.FindString(line); {
 	case word == "import":
@@ -113,7 +139,7 @@ func (s *Script) syntaxProblem(source string, err error) configs.Problem {
 	case word == "export" && !strings.HasPrefix(line, "export const meta"):
 		fix = "only meta is exported; write the steps at the top level and return the result"
 	}
-	p.Message = fmt.Sprintf("%s: %s; %s", syntax.Name, syntax.Message, fix)
+	p.Message = syntax.message + "; " + fix
 	return p
 }
 

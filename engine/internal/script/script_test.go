@@ -138,12 +138,13 @@ func TestMistakesInMetaAndInCodeAreReportedTogether(t *testing.T) {
 // FuzzMeta checks that any text gives either a usable meta or problems that
 // point into it.
 func FuzzMeta(f *testing.F) {
-	f.Add(head)
-	f.Add(fullMeta)
-	f.Add("#!meshd\n/* a */export const meta={name:`a`,description:'\\u{62}',x:[-1e3,0b1,null,],}\nreturn 1")
-	f.Add("export const meta = { name: `${(() => { for (;;); })()}` }")
-	f.Fuzz(func(t *testing.T, source string) {
-		s, err := Compile("w.js", source)
+	f.Add(head, "w.js")
+	f.Add(fullMeta, "w.js")
+	f.Add("#!meshd\n/* a */export const meta={name:`a`,description:'\\u{62}',x:[-1e3,0b1,null,],}\nreturn 1", "w.js")
+	f.Add("export const meta = { name: `${(() => { for (;;); })()}` }", "w.js")
+	f.Add("type A = 1\nexport const meta: Meta = { name: 'a' as const, description: 'b' } satisfies Meta\nawait quorum<A>({})", "w.ts")
+	f.Fuzz(func(t *testing.T, source, file string) {
+		s, err := Compile(file, source)
 		if err == nil {
 			if s.Meta.Name == "" || s.Meta.Description == "" {
 				t.Errorf("accepted the meta %+v", s.Meta)

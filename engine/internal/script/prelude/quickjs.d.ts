@@ -6,3 +6,7 @@ interface JSON {
   rawJSON(text: string): object;
   parse(text: string, reviver: (key: string, value: unknown, context: { source: string }) => unknown): any;
 }
+
+interface String {
+  toWellFormed(): string;
+}

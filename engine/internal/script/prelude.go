@@ -1,0 +1,115 @@
+package script
+
+import (
+	"embed"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"modernc.org/quickjs"
+)
+
+// The prelude is the JavaScript that makes a script's globals. Its kit.d.ts says
+// how the files fit together.
+//
+//go:embed prelude/*.js
+var preludeFiles embed.FS
+
+// preludeShift is how many empty lines come before each module. QuickJS gives
+// every source the same name, so only a line's number tells, in a stack trace,
+// whether it is the script's. No script has this many lines.
+const preludeShift = MaxSize + 2
+
+// A module is files of the prelude that are loaded together.
+type module struct {
+	globals        []string                // that make a script need it
+	bind           func(*quickjs.VM) error // gives it the Go that it calls, if any
+	plain, lowered func() ([]byte, error)
+}
+
+// Every run has a runtime of its own, and pays for each module that it loads. So
+// it gets the base, and those of the others whose globals its script mentions.
+var (
+	baseModule   = newModule("", nil, "values", "outbox", "steps", "bans", "driver")
+	quorumModule = newModule("quorum anyOf", nil, "scope", "arbiters", "rules", "quorum")
+
+	optionalModules = []*module{
+		newModule("parallel pipeline", nil, "fanout"),
+		newModule("retry gate loopUntilDry", nil, "loops"),
+		newModule("checkpoint", nil, "checkpoint"),
+		newModule("workflow", nil, "workflow"),
+		newModule("tools", nil, "tools"),
+		newModule("random uuid", nil, "random"),
+		newModule("structuredClone", nil, "clone"),
+		newModule("URL URLSearchParams", bindURL, "query", "url"),
+		quorumModule,
+	}
+)
+
+func newModule(globals string, bind func(*quickjs.VM) error, files ...string) *module {
+	return &module{
+		globals: strings.Fields(globals),
+		bind:    bind,
+		plain:   sync.OnceValues(func() ([]byte, error) { return compileModule(files, dialect{}) }),
+		lowered: sync.OnceValues(func() ([]byte, error) { return compileModule(files, dialect{scoped: true}) }),
+	}
+}
+
+// modulesFor returns the optional modules that a script may use.
+func modulesFor(source string) []*module {
+	words := map[string]bool{}
+	for word := range strings.FieldsFuncSeq(source, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		words[word] = true
+	}
+	var needed []*module
+	for _, m := range optionalModules {
+		if slices.ContainsFunc(m.globals, func(name string) bool { return words[name] }) {
+			needed = append(needed, m)
+		}
+	}
+	return needed
+}
+
+// compileModule returns the code of a function that takes the kit.
+func compileModule(files []string, d dialect) ([]byte, error) {
+	var blocks []string
+	for _, name := range files {
+		text, err := preludeFiles.ReadFile("prelude/" + name + ".js")
+		if err != nil {
+			return nil, err
+		}
+		blocks = append(blocks, "{\n"+string(text)+"}")
+	}
+	source, _, err := d.lower(`(function (kit) { "use strict"; ` + strings.Join(blocks, "\n") + "})")
+	if err != nil {
+		return nil, err
+	}
+	return compile(strings.Repeat("\n", preludeShift) + source)
+}
+
+// load adds a module to the runtime. It must be lowered as the script is, or a
+// branch would lose its scope at an await in parallel, say.
+func (in *Instance) load(m *module, d dialect) error {
+	compiled := m.plain
+	if d.scoped {
+		compiled = m.lowered
+	}
+	code, err := compiled()
+	if err != nil {
+		return fmt.Errorf("compile the globals of a script: %w", err)
+	}
+	if m.bind != nil {
+		if err := m.bind(in.vm); err != nil {
+			return err
+		}
+	}
+	install, err := in.vm.EvalBytecodeValue(code)
+	if err != nil {
+		return err
+	}
+	defer install.Free()
+	_, err = install.Call(quickjs.UndefinedValue, in.kit)
+	return err
+}

@@ -1,0 +1,40 @@
+// The functions with which Go begins a turn, and the globals that they set.
+
+const { decode, send, fail } = kit;
+
+let clock = 0;
+
+// Once an undo has begun, the end of the script's body no longer counts.
+let undoing = false;
+
+/** @param {unknown} value */
+function freeze(value) {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(freeze);
+  return value;
+}
+
+kit.start = (main, time, args, context, dir, entropy) => {
+  clock = time;
+  kit.entropy = entropy;
+  Object.assign(globalThis, {
+    args: decode(args),
+    context: freeze(decode(context)),
+    cwd: dir,
+    process: { cwd: () => dir },
+    now: async () => clock,
+  });
+  main()
+    .then((result) => undoing || send({ op: "return" }, kit.encode(result) ?? "null"))
+    .catch((error) => undoing || fail(error));
+};
+
+kit.resume = (n, time, code, text) => {
+  clock = time;
+  kit.settle(n, code, text);
+};
+
+kit.undo = (n, time, result) => {
+  clock = time;
+  undoing = true;
+  kit.runUndo(n, decode(result)).then(() => send({ op: "return" }, "null"), fail);
+};

@@ -1,0 +1,112 @@
+// Each script in this folder is the body of a strict function that gets the kit.
+// Through it the files reach each other, and Go reaches them; a workflow cannot.
+// prelude.go says which files a run loads.
+
+declare const kit: Values & Outbox & Steps & Driver & Quorum & Query;
+
+/** What values.js adds. */
+interface Values {
+  /** `JSON.stringify`, which a script may have replaced. */
+  encode(value: unknown): string | undefined;
+  /** Parses JSON, with a BigInt for each integer that a number would round. */
+  decode(json: string): any;
+  /** Gives a value as a log line shows it. */
+  show(value: unknown): string;
+  /** Gives the error for a value that is not what `name` needs. */
+  misuse(name: string, need: string, value: unknown): TypeError;
+  /** Checks a duration or a count, and rounds it up. */
+  amount(name: string, value: unknown): number;
+  /** Is `amount` for an option that may be absent. */
+  optionalAmount(name: string, value: unknown): number | undefined;
+}
+
+/** What outbox.js adds. */
+interface Outbox {
+  /** Queues a command for Go, with the JSON value that goes with it. */
+  send(command: object, json?: string): void;
+  /** The global of that name, which a script may have replaced. */
+  log(...values: unknown[]): void;
+  /** Gives an error a code that becomes the run's if the script does not catch it. */
+  failure(error: Error, code: string, recoverable: boolean): StepError;
+  /** Tells such an error from one that a script has given a code of its own. */
+  isFailure(error: unknown): error is StepError;
+  /** Reports whether the runtime ran out of memory or stack, which nothing may contain. */
+  isExhaustion(error: unknown): boolean;
+  /** Writes the log line for an error that has been contained. */
+  logFailure(what: string, error: unknown): void;
+  /** Ends the script with an error. */
+  fail(error: unknown): void;
+  /** Empties the outbox. */
+  collect(): string;
+}
+
+/** What steps.js adds. */
+interface Steps {
+  /** Asks Go for a step, and gives its outcome. */
+  step(command: object, json?: string): Promise<any>;
+  /** Is `step` for a call of a tool or a script. */
+  callStep(command: object, args: unknown, undo?: (result: any) => unknown): Promise<any>;
+  /** Settles a step with a result as JSON or, if there is a code, with the message of a failure. */
+  settle(n: number, code: string, text: string): void;
+  /** Gives up a step if it is still open, and rejects it with a fatal error. */
+  drop(n: number, why: string): void;
+  /** Leaves all open steps behind, and runs the undo of a call. */
+  runUndo(n: number, result: unknown): Promise<void>;
+  /** The scope of the code that is running, if that is within a quorum. */
+  scope?: Scope;
+}
+
+/** What scope.js, arbiters.js and rules.js add, one each. */
+interface Quorum {
+  /** Opens a scope within the current one. */
+  openScope(): Scope;
+  /** Checks the arbiters, and gives the one judge that they make for a branch. */
+  judgeFor(acceptedBy: unknown, branch: string): Judge;
+  /** Checks the counts or the groups, and gives their rule. */
+  ruleFor(options: QuorumOptions, branches: string[]): Rule;
+}
+
+/** Gives nothing while there is something to wait for. */
+type Rule = (tally: Tally) => Decision | undefined;
+
+/** The branches that were accepted, in that order, and those that may yet be. */
+type Tally = { accepted: string[]; open: Set<string> };
+
+/** The branches whose answers count, or what the quorum would have needed. */
+type Decision = { names: string[]; group?: number } | { lack: string };
+
+/** The work of one branch, which can be cancelled as a whole. */
+interface Scope {
+  /** Whether it, or one around it, has been closed. */
+  readonly closed: boolean;
+  /** Runs code in the scope. What the code goes on to do after an await is in it too. */
+  run<T>(code: () => T): T;
+  /** Notes that a step belongs to the scope. */
+  adopt(n: number): void;
+  /** Gives the outcome of a step that is asked for once the scope is closed. */
+  refuse(): Promise<never>;
+  /** Drops the open steps of the scope and of those within it. */
+  close(): void;
+}
+
+/** What driver.js adds. Go begins each turn with one of its functions. */
+interface Driver {
+  start(main: () => Promise<unknown>, time: number, args: string, context: string, dir: string, entropy: string): void;
+  resume(n: number, time: number, code: string, text: string): void;
+  undo(n: number, time: number, result: string): void;
+  /** 64 hexadecimal digits that only this run has. */
+  entropy: string;
+}
+
+/** What query.js adds. */
+interface Query {
+  /** Gives the params of a URL, which call `changed`, and a way to set them that does not. */
+  linkQuery(changed: () => void): { params: object; read(query: string): void };
+}
+
+/** The parts of a URL, as url.go gives them. */
+type URLParts = Pick<URL, "href" | "origin" | URLSetter>;
+type URLSetter = "protocol" | "username" | "password" | "host" | "hostname" | "port" | "pathname" | "search" | "hash";
+
+/** The function of url.go, which url.js takes out of a script's sight. */
+declare const parseURL: (request: string) => string;
