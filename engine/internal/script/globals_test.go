@@ -58,10 +58,22 @@ func TestWorkflowAndToolsAreSteps(t *testing.T) {
 		Step{N: 2, Kind: Call, Source: inline, Args: json.RawMessage("[1]")},
 		Step{N: 3, Kind: Tools, Args: json.RawMessage(`["*/a"]`)},
 		Step{N: 4, Kind: Tools, Args: json.RawMessage(`["*","!b"]`)})
+}
 
-	dialogue{"an invalid inline script ends a fan-out", "await parallel([() => workflow('export const meta = {}')])", `
-		start -> +call
-		call ! SCRIPT_VALIDATION_ERROR -> fail SCRIPT_VALIDATION_ERROR`}.check(t)
+func TestAFanOutDoesNotHideAMistakeOfTheScript(t *testing.T) {
+	for _, d := range []dialogue{
+		{"in an inline workflow", "await parallel([() => workflow('export const meta = {}')])", `
+			start -> +call
+			call ! SCRIPT_VALIDATION_ERROR -> fail SCRIPT_VALIDATION_ERROR`},
+		{"in a question", "await parallel([() => checkpoint('?', { schema: { type: 1 } })])", `
+			start -> +checkpoint
+			checkpoint ! SCRIPT_VALIDATION_ERROR -> fail SCRIPT_VALIDATION_ERROR`},
+		{"but one of a callee", "return parallel([() => call('a')])", `
+			start -> +a
+			a ! SCRIPT_VALIDATION_ERROR -> return [null]`},
+	} {
+		d.check(t)
+	}
 }
 
 func TestCheckpointAlwaysSaysItsKindAndAudience(t *testing.T) {

@@ -8,6 +8,10 @@ import (
 	"github.com/go-sourcemap/sourcemap"
 )
 
+// maxLowered bounds a script that must be lowered. esbuild recurses for each link of
+// a chain such as f()()(), and to overflow Go's stack would end the process.
+const maxLowered = 128 << 10
+
 // A dialect says what must be done to a script before QuickJS can run it.
 type dialect struct {
 	typed  bool // it is TypeScript

@@ -11,7 +11,7 @@ import (
 )
 
 func TestOnlyAScriptThatNeedsItIsLowered(t *testing.T) {
-	for body, want := range map[string]bool{"await parallel([])": false, "let quorums": false, "await quorum({})": true} {
+	for body, want := range map[string]bool{"await parallel([])": false, "let quorums": false, "log({ anyOf: [] })": false, "await quorum({})": true} {
 		s, err := Compile("w.js", head+body)
 		if err != nil {
 			t.Fatal(err)
@@ -19,6 +19,19 @@ func TestOnlyAScriptThatNeedsItIsLowered(t *testing.T) {
 		if got := s.positions != nil; got != want {
 			t.Errorf("%s is lowered: %t, want %t", body, got, want)
 		}
+	}
+}
+
+func TestALoweredScriptHasALimit(t *testing.T) {
+	chain := func(size int) string {
+		start := head + "quorum"
+		return start + strings.Repeat("()", (size-len(start))/2)
+	}
+	if _, err := Compile("w.js", chain(maxLowered)); err != nil {
+		t.Errorf("at the limit: %v", err)
+	}
+	if _, err := Compile("w.js", chain(MaxSize)); err == nil || !strings.Contains(err.Error(), "at most 128 KiB") {
+		t.Errorf("past the limit, the error is %v", err)
 	}
 }
 

@@ -32,8 +32,8 @@ type module struct {
 // Every run has a runtime of its own, and pays for each module that it loads. So
 // it gets the base, and those of the others whose globals its script mentions.
 var (
-	baseModule   = newModule("", nil, "values", "outbox", "steps", "bans", "driver")
-	quorumModule = newModule("quorum anyOf", nil, "scope", "arbiters", "rules", "quorum")
+	baseModule   = newModule("", nil, "values", "outbox", "steps", "undo", "bans", "driver")
+	quorumModule = newModule("quorum", nil, "scope", "rules", "quorum")
 
 	optionalModules = []*module{
 		newModule("parallel pipeline", nil, "fanout"),
@@ -44,6 +44,7 @@ var (
 		newModule("random uuid", nil, "random"),
 		newModule("structuredClone", nil, "clone"),
 		newModule("URL URLSearchParams", bindURL, "query", "url"),
+		newModule("anyOf quorum", nil, "arbiters"), // apart, since many a JSON Schema says anyOf
 		quorumModule,
 	}
 )

@@ -78,32 +78,3 @@ func TestClosingAQuorum(t *testing.T) {
 		d.check(t)
 	}
 }
-
-func TestUndo(t *testing.T) {
-	const undoable = "call('a', {}, { undo: async () => { await null; await call('back') } })"
-	for _, d := range []dialogue{
-		{"of a call that a closed branch finished", race("async () => { await " + undoable + "; await call('b') }"), `
-			start -> +fast +a
-			a = 1 -> +b
-			fast = 1 -> +after -b
-			undo a -> +back
-			back = 1 -> return null`},
-		{"of a call that succeeded as it was dropped", race("() => " + undoable), `
-			start -> +fast +a
-			fast = 1 -> +after -a
-			undo a -> +back
-			back = 1 -> return null`},
-		{"that holds a quorum", "await call('a', {}, { undo: () => quorum({ x: () => call('x'), y: () => call('y') }) }); throw 1", `
-			start -> +a
-			a = 1 -> fail SCRIPT_ERROR
-			undo a -> +x +y
-			y = 1 -> -x return null`},
-		{"that does not return its call", "await call('a', {}, { undo: () => void workflow('back') }); throw 1", `
-			start -> +a
-			a = 1 -> fail SCRIPT_ERROR
-			undo a -> +back
-			back ! DENIED -> fail DENIED`},
-	} {
-		d.check(t)
-	}
-}

@@ -51,6 +51,10 @@ func Compile(file, source string) (*Script, error) {
 
 	s.modules = modulesFor(source)
 	s.dialect = dialect{typed: isTypeScript(file), scoped: slices.Contains(s.modules, quorumModule)}
+	if s.dialect != (dialect{}) && len(source) > maxLowered {
+		return nil, configs.Problems{s.problem(1, fmt.Sprintf(
+			"a script that is TypeScript or mentions quorum may have at most %d KiB; pass data in the args, or move a part into a workflow of its own", maxLowered>>10))}
+	}
 
 	decl, err := scanMeta(source, s.dialect.typed)
 	if err != nil {

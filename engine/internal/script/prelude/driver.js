@@ -1,4 +1,4 @@
-// The functions with which Go begins a turn, and the globals that they set.
+// The functions with which Go begins and ends a turn, and the globals that they set.
 
 const { decode, send, fail } = kit;
 
@@ -36,5 +36,10 @@ kit.resume = (n, time, code, text) => {
 kit.undo = (n, time, result) => {
   clock = time;
   undoing = true;
-  kit.runUndo(n, decode(result)).then(() => send({ op: "return" }, "null"), fail);
+  kit.beginUndo(n, decode(result));
+};
+
+kit.collect = () => {
+  kit.reviewUndo(); // no sooner, since one call's end may lead to another
+  return kit.drain();
 };

@@ -2,7 +2,7 @@
 // Through it the files reach each other, and Go reaches them; a workflow cannot.
 // prelude.go says which files a run loads.
 
-declare const kit: Values & Outbox & Steps & Driver & Quorum & Query;
+declare const kit: Values & Outbox & Steps & Undo & Driver & Quorum & Query;
 
 /** What values.js adds. */
 interface Values {
@@ -37,7 +37,7 @@ interface Outbox {
   /** Ends the script with an error. */
   fail(error: unknown): void;
   /** Empties the outbox. */
-  collect(): string;
+  drain(): string;
 }
 
 /** What steps.js adds. */
@@ -50,10 +50,20 @@ interface Steps {
   settle(n: number, code: string, text: string): void;
   /** Gives up a step if it is still open, and rejects it with a fatal error. */
   drop(n: number, why: string): void;
-  /** Leaves all open steps behind, and runs the undo of a call. */
-  runUndo(n: number, result: unknown): Promise<void>;
+  /** Leaves all open steps behind, never to be settled. */
+  forgetSteps(): void;
   /** The scope of the code that is running, if that is within a quorum. */
   scope?: Scope;
+}
+
+/** What undo.js adds. */
+interface Undo {
+  /** Notes that step `n` is a call, and how to take it back. */
+  noteCall(n: number, outcome: Promise<unknown>, undo?: (result: any) => unknown): void;
+  /** Leaves all open steps behind, and runs the undo of a call. */
+  beginUndo(n: number, result: unknown): void;
+  /** Ends the undo under way if it has nothing left to wait for. */
+  reviewUndo(): void;
 }
 
 /** What scope.js, arbiters.js and rules.js add, one each. */
@@ -89,11 +99,12 @@ interface Scope {
   close(): void;
 }
 
-/** What driver.js adds. Go begins each turn with one of its functions. */
+/** What driver.js adds. Go begins each turn with one of its first three functions, and ends it with `collect`. */
 interface Driver {
   start(main: () => Promise<unknown>, time: number, args: string, context: string, dir: string, entropy: string): void;
   resume(n: number, time: number, code: string, text: string): void;
   undo(n: number, time: number, result: string): void;
+  collect(): string;
   /** 64 hexadecimal digits that only this run has. */
   entropy: string;
 }

@@ -17,7 +17,7 @@ const failures = new WeakSet();
 
 kit.send = (command, json = "") => void outbox.push(encode(command), json);
 
-kit.collect = () => {
+kit.drain = () => {
   const lines = outbox.join("\n");
   outbox = [];
   return lines;

@@ -1,10 +1,11 @@
-// The steps that a script waits for, and the undos of its calls.
+// The steps that a script waits for.
 
 /**
  * @typedef {object} Waiter
  * @property {(value: unknown) => void} resolve
  * @property {(error: Error) => void} reject
  * @property {Error} site made where the script asked, so that a failure has that line
+ * @property {boolean} own the step is no call of a tool, so all that it is made of comes from this script
  */
 
 const FATAL = ["WORKFLOW_ABORTED", "BUDGET_EXCEEDED", "TOKEN_BUDGET_EXHAUSTED"];
@@ -13,13 +14,6 @@ const { send, optionalAmount } = kit;
 
 /** @type {Map<number, Waiter>} */
 const waiting = new Map();
-/** @type {Map<number, (result: unknown) => unknown>} */
-const undos = new Map();
-/**
- * The calls that the undo under way has made, if one is.
- * @type {Promise<unknown>[] | undefined}
- */
-let undoCalls;
 let steps = 0;
 
 kit.step = (command, json) => {
@@ -28,26 +22,26 @@ kit.step = (command, json) => {
   const n = ++steps;
   const site = new Error();
   kit.scope?.adopt(n);
-  return new Promise((resolve, reject) => waiting.set(n, { resolve, reject, site }));
+  return new Promise((resolve, reject) => waiting.set(n, { resolve, reject, site, own: !("text" in command) }));
 };
 
 kit.callStep = (command, args, undo) => {
   const json = kit.encode(args);
   if (json === undefined) throw new TypeError("a call needs args that can be written as JSON");
-  // It stays when the step is dropped, since the call may succeed all the same.
-  if (undo && !kit.scope?.closed) undos.set(steps + 1, undo);
+  const before = steps;
   const outcome = kit.step({ ...command, op: "call", undo: undo != null }, json);
-  // A quorum judges for itself what the failure of a branch's call means.
-  if (!kit.scope) undoCalls?.push(outcome);
+  if (steps > before) kit.noteCall(steps, outcome, undo);
   return outcome;
 };
 
 kit.settle = (n, code, text) => {
-  const { resolve, reject, site } = /** @type {Waiter} */ (waiting.get(n));
+  const { resolve, reject, site, own } = /** @type {Waiter} */ (waiting.get(n));
   waiting.delete(n);
   if (!code) return resolve(kit.decode(text));
   site.message = text;
-  reject(kit.failure(site, code, !FATAL.includes(code)));
+  // A fan-out must not hide a mistake in the script's own text.
+  const fatal = FATAL.includes(code) || (own && code === "SCRIPT_VALIDATION_ERROR");
+  reject(kit.failure(site, code, !fatal));
 };
 
 kit.drop = (n, why) => {
@@ -56,13 +50,7 @@ kit.drop = (n, why) => {
   kit.settle(n, "WORKFLOW_ABORTED", why);
 };
 
-kit.runUndo = async (n, result) => {
-  waiting.clear();
-  undoCalls = [];
-  await undos.get(n)?.(result);
-  // An undo that forgets to return its call must not count as done before that is.
-  for (const outcome of undoCalls) await outcome;
-};
+kit.forgetSteps = () => waiting.clear();
 
 /**
  * @param {unknown} address
