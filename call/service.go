@@ -53,6 +53,7 @@ type Ref struct {
 // names no Tools, it selects all runs of the node. Zero fields match anything.
 type Query struct {
 	Caller   Caller    `json:"caller"`
+	Node     string    `json:"node,omitempty"` // for an operator: the node to ask, as in "hub/site"; not with Tools
 	Tools    []string  `json:"tools,omitempty"`
 	Status   Status    `json:"status,omitempty"`
 	ThreadID string    `json:"threadId,omitempty"`

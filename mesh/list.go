@@ -28,6 +28,9 @@ func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error
 	if q.Limit < 1 || q.Limit > call.MaxPage {
 		q.Limit = call.MaxPage
 	}
+	if q.Node != "" {
+		return g.listAt(ctx, q)
+	}
 	if len(q.Tools) == 0 && q.Caller.Operator && g.door != a2aDoor {
 		q.Tools = nil
 		return g.node.engine.List(ctx, q)
@@ -53,6 +56,32 @@ func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error
 		page.Next = address.BareID(page.Runs[len(page.Runs)-1].ID)
 	}
 	return page, nil
+}
+
+// listAt answers a query for all runs of one node. A node's name stays on the route
+// until that node takes it off, so that it refuses one who is no operator there, and
+// does not give them the few runs that are theirs as if those were all.
+func (g gate) listAt(ctx context.Context, q call.Query) (call.Page, error) {
+	cfg := g.node.cfg
+	route := strings.Split(q.Node, "/")
+	if route[0] == cfg.Name {
+		route = route[1:]
+	}
+	switch {
+	case !q.Caller.Operator:
+		return call.Page{}, call.Errorf(call.Forbidden, "you are no operator at %s; it takes `operator: true` in that node's entry for this peer", cfg.Name)
+	case len(q.Tools) > 0:
+		return call.Page{}, call.Errorf(call.InvalidArgs, "name a node or some tools, not both")
+	case len(route) == 0:
+		q.Tools = nil
+		return g.node.engine.List(ctx, q)
+	}
+	peer := g.node.bus.Peer(route[0])
+	if peer == nil || !g.mayReach(call.Ref{ID: strings.Join(route, ".") + ".", Caller: q.Caller}) {
+		return call.Page{}, call.Errorf(call.NotFound, "%.100q leads to no peer of %s", strings.Join(route, "/"), cfg.Name)
+	}
+	q.Node = strings.Join(route, "/")
+	return peer.List(ctx, q)
 }
 
 // toolsToList returns the tools of a query, or else all that its caller may use, by
