@@ -34,7 +34,7 @@ func (c *cli) call() *cobra.Command {
 		if req.Context, err = readContext(callContext); err != nil {
 			return err
 		}
-		req.Caller.Tenant = req.Context.Tenant
+		c.tenant, req.Caller.Tenant = req.Context.Tenant, req.Context.Tenant
 
 		node, err := c.node()
 		if err != nil {
@@ -52,7 +52,7 @@ func (c *cli) call() *cobra.Command {
 		case run.Joined && !c.json:
 			c.notef("this call was made before, as run %s", run.ID)
 		}
-		return c.await(ctx, node, req.Caller, run)
+		return c.await(ctx, node, run)
 	})
 	cmd.Flags().StringVar(&args, "args", "{}", "the args, as `JSON` or @FILE")
 	cmd.Flags().StringVar(&req.Key, "key", "", "a `KEY` that makes the call safe to send again")
@@ -95,43 +95,4 @@ func readContext(value string) (c call.Context, err error) {
 		return c, usagef("--context needs an object with no more than threadId, ownerId and tenant, which are text, and attributes")
 	}
 	return c, nil
-}
-
-// await follows a run until it ends or pauses, prints it, and returns its exit status.
-func (c *cli) await(ctx context.Context, node call.Service, caller call.Caller, run call.Run) error {
-	run, err := call.Follow(ctx, node, caller, run, func(r call.Run) bool {
-		for _, e := range r.Events {
-			c.notef("%s", e)
-		}
-		return r.Status == call.Running
-	})
-	if ctx.Err() != nil {
-		c.notef("The run goes on. Follow it with `meshd runs wait %s`, or stop it with `meshd runs cancel %[1]s`.", run.ID)
-		return exitStatus(exitFailed)
-	}
-	if err != nil {
-		return err
-	}
-
-	run.Events = nil
-	switch {
-	case c.json:
-		err = printJSON(c, run)
-	case run.Status == call.Completed:
-		err = printJSON(c, run.Result)
-	case run.Status == call.Paused:
-		c.notef("run %s is paused", run.ID)
-		for _, p := range run.Pending {
-			c.notef("%s\n  meshd runs answer %s JSON --pause %s", p.Text, run.ID, p.ID)
-		}
-	default:
-		c.notef("run %s %s: %v", run.ID, run.Status, run.Error)
-	}
-	switch {
-	case err != nil || run.Status == call.Completed:
-		return err
-	case run.Status == call.Paused:
-		return exitStatus(exitPaused)
-	}
-	return exitStatus(exitFailed)
 }

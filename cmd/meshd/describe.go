@@ -7,8 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/meshd/meshd/call"
-	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/mesh"
 )
 
@@ -41,7 +39,7 @@ func (c *cli) description(ctx context.Context, live bool) (mesh.Description, err
 		if err != nil {
 			return mesh.Description{}, err
 		}
-		return operate[mesh.Description](ctx, node, call.Request{Tool: address.Describe})
+		return node.Describe(ctx)
 	}
 	cfg, err := c.loadOffline()
 	if err != nil {

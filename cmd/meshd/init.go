@@ -2,16 +2,14 @@ package main
 
 import (
 	"context"
-	"embed"
+	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
-)
 
-//go:embed template
-var template embed.FS
+	"github.com/meshd/meshd/internal/scaffold"
+)
 
 func (c *cli) init() *cobra.Command {
 	return &cobra.Command{
@@ -21,32 +19,27 @@ func (c *cli) init() *cobra.Command {
 		RunE: c.action(func(_ context.Context, words []string) error {
 			dir := "."
 			if len(words) == 1 {
-				dir = filepath.Clean(words[0])
+				dir = words[0]
 			}
-			written := []string{filepath.Join(dir, "meshd.yaml"), filepath.Join(dir, "workflows", "hello.js")}
-			for _, file := range written {
-				if _, err := os.Lstat(file); err == nil {
-					return usagef("%s exists already, and nothing was written; name another folder", file)
-				}
+			written, err := scaffold.Write(dir)
+			if clash, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrExist) {
+				return usagef("%s exists already, and nothing was written; name another folder", clash.Path)
 			}
-			files, err := fs.Sub(template, "template")
 			if err != nil {
-				return err
-			}
-			if err := os.CopyFS(dir, files); err != nil {
 				return err
 			}
 			if c.json {
 				return printJSON(c, map[string][]string{"written": written})
 			}
-			c.printf(`Wrote %s and %s. In that folder, start the node and call it:
+			c.printf(`Wrote %s.
+In that folder, start the node and call it:
 
   meshd serve
   meshd call hello --args '{"name": "world"}'
 
 Connect an MCP host to http://127.0.0.1:7420/mcp, for example:
 
-  claude mcp add --transport http my-node http://127.0.0.1:7420/mcp`, written[0], written[1])
+  claude mcp add --transport http my-node http://127.0.0.1:7420/mcp`, strings.Join(written, ", "))
 			return nil
 		}),
 	}

@@ -25,10 +25,10 @@ const (
 )
 
 func main() {
-	os.Exit(run())
+	os.Exit(execute())
 }
 
-func run() int {
+func execute() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -42,10 +42,10 @@ func run() int {
 		SilenceUsage:  true,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVarP(&c.config, "config", "c", "meshd.yaml", "the config `FILE`")
+	flags.StringVarP(&c.config, "config", "c", defaultConfig, "the config `FILE`")
 	flags.StringVar(&c.env, "env", "", "lay meshd.`NAME`.yaml over the config")
 	flags.BoolVar(&c.json, "json", false, "print data as JSON")
-	root.AddCommand(c.demo(), c.init(), c.serve(), c.key(), c.check(), c.describe(), c.call(), c.runs(), c.version())
+	root.AddCommand(c.demo(), c.init(), c.serve(), c.key(), c.check(), c.describe(), c.call(), c.run(), c.runs(), c.version())
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err != nil && !c.begun {

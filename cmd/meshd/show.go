@@ -6,19 +6,14 @@ import (
 	"time"
 
 	"github.com/meshd/meshd/call"
-	"github.com/meshd/meshd/engine"
-	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/operator"
+	"github.com/meshd/meshd/internal/runtree"
 )
 
-func (c *cli) showRun(ctx context.Context, node call.Service, ref call.Ref, run call.Run, _ []string) error {
-	d, err := operateOn[engine.Detail](ctx, node, address.Inspect, ref)
-	switch {
-	case err == nil:
-		d.ID, d.Tool = run.ID, run.Tool // as this node names them
-	case call.AsError(err).Code == call.NotFound:
-		d.Run = run // on a peer where it is no operator, it learns what a caller does
-	default:
-		return err
+func (c *cli) showRun(ctx context.Context, node operator.Client, run call.Run) error {
+	d := runtree.Gather(ctx, node, run)
+	if ctx.Err() != nil {
+		return exitStatus(exitFailed) // the tree would take every peer for away
 	}
 	if c.json {
 		return printJSON(c, d)
@@ -44,21 +39,10 @@ func (c *cli) showRun(ctx context.Context, node call.Service, ref call.Ref, run 
 	if d.Error != nil {
 		field("error", d.Error.Error())
 	}
-	for _, p := range d.Pending {
-		field("asks", p.Text+"\n(pause "+p.ID+", for the "+string(p.Ask)+")")
-	}
+	field("asks", c.questions(d.Run))
 
-	if len(d.Steps) > 0 {
-		rows := [][]string{{"STEP", "STATUS", "TOOK", "RUN"}}
-		for _, s := range d.Steps {
-			var took string
-			if !s.EndedAt.IsZero() {
-				took = s.EndedAt.Sub(s.StartedAt).String()
-			}
-			rows = append(rows, []string{s.Kind + " " + s.Tool, outcome(s.Status, s.Error), took, s.Run})
-		}
-		c.printf("")
-		c.printTable(rows, "")
+	if tree := d.Lines(); len(tree) > 0 {
+		c.printf("\n%s\n%s", d.Tool, strings.Join(tree, "\n"))
 	}
 	if len(d.Events) > 0 {
 		c.printf("")

@@ -58,6 +58,7 @@ func (c Client) Cancel(ctx context.Context, ref call.Ref) error {
 func (c Client) List(ctx context.Context, q call.Query) (call.Page, error) {
 	query := as(q.Caller)
 	query["tool"] = q.Tools
+	query.Set("node", q.Node)
 	query.Set("status", string(q.Status))
 	query.Set("thread", q.ThreadID)
 	query.Set("before", q.Before)

@@ -97,17 +97,36 @@ func readOrCreate(path string, content func() string) (string, error) {
 	if err := Create(filepath.Dir(path)); err != nil {
 		return "", err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft-*") // readable by its owner alone
+	draft, err := writeDraft(filepath.Dir(path), content())
 	if err != nil {
 		return "", err
 	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(content() + "\n")
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return "", err
-	}
-	if err := os.Link(draft.Name(), path); err != nil && !errors.Is(err, fs.ErrExist) {
+	defer os.Remove(draft)
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return readLine(path)
+}
+
+// Replace writes a line to a file. After a crash, the file is the old one or the new.
+func Replace(path, line string) error {
+	draft, err := writeDraft(filepath.Dir(path), line)
+	if err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
+}
+
+// writeDraft returns the name of a new file that holds a line, and that its owner alone
+// can read.
+func writeDraft(dir, line string) (string, error) {
+	draft, err := os.CreateTemp(dir, ".draft-*")
+	if err != nil {
+		return "", err
+	}
+	_, err = draft.WriteString(line + "\n")
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return "", errors.Join(err, os.Remove(draft.Name()))
+	}
+	return draft.Name(), nil
 }

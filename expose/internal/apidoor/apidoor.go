@@ -112,6 +112,7 @@ func (d door) list(r web.Request) (call.Page, error) {
 	}
 	q := r.URL.Query()
 	return d.node.List(r.Context(), call.Query{
-		Caller: r.Caller, Tools: q["tool"], Status: call.Status(q.Get("status")), ThreadID: q.Get("thread"), Before: q.Get("before"), Limit: limit,
+		Caller: r.Caller, Node: q.Get("node"), Tools: q["tool"], Status: call.Status(q.Get("status")),
+		ThreadID: q.Get("thread"), Before: q.Get("before"), Limit: limit,
 	})
 }

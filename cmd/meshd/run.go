@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/internal/operator"
+	"github.com/meshd/meshd/internal/progress"
+	"github.com/meshd/meshd/internal/solo"
+	"github.com/meshd/meshd/internal/terminal"
+)
+
+func (c *cli) run() *cobra.Command {
+	var args, resume string
+	cmd := &cobra.Command{
+		Use:     "run FILE",
+		Short:   "Run one script with live progress, with or without a config",
+		Example: "  meshd run deploy.js --args '{\"site\": \"eu\"}'\n  meshd run --resume 01maqhphyd4drdbcceebw0bct3",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	cmd.RunE = c.action(func(ctx context.Context, words []string) (err error) {
+		var keyboard *terminal.Keyboard
+		if terminal.Is(os.Stdin) && terminal.Is(c.stderr) {
+			keyboard = terminal.NewKeyboard(os.Stdin)
+		}
+		var node operator.Client
+		var run call.Run
+		switch {
+		case cmd.Flags().Changed("resume"):
+			if len(words) > 0 || cmd.Flags().Changed("args") {
+				c.notef("The run goes on with the text and the args that it began with.")
+			}
+			node, run, err = c.resumeScript(ctx, resume)
+		case len(words) == 0:
+			return usagef("name a script to run, or a run to --resume")
+		default:
+			node, run, err = c.startScript(ctx, words[0], args, keyboard == nil)
+		}
+		if err != nil {
+			return err
+		}
+		c.notef("run %s", run.ID)
+		run, err = progress.Follow(ctx, node, run, terminal.NewScreen(c.stderr), keyboard)
+		return c.report(ctx, run, err)
+	})
+	cmd.Flags().StringVar(&args, "args", "{}", "the args, as `JSON` or @FILE")
+	cmd.Flags().StringVar(&resume, "resume", "", "go on with the run that has this `ID`, or retry it if it failed")
+	c.remoteFlag(cmd)
+	return cmd
+}
+
+func (c *cli) startScript(ctx context.Context, file, args string, headless bool) (node operator.Client, run call.Run, err error) {
+	req, err := solo.Request(file)
+	if err != nil {
+		return node, run, err
+	}
+	if req.Args, err = readJSON("--args", args, call.MaxArgs); err != nil {
+		return node, run, err
+	}
+	if req.Headless = headless; c.url != "" {
+		req.Script.Dir = "" // that node may be on another machine
+	}
+	if node, err = c.nodeForScript(ctx); err != nil {
+		return node, run, err
+	}
+	run, err = node.Start(ctx, req)
+	if refusal, ok := errors.AsType[*call.Error](err); ok && refusal.Code == call.ScriptInvalid {
+		err = configs.Problems{{Message: refusal.Message}}
+	}
+	return node, run, err
+}
+
+// nodeForScript returns the config's node if that is serving, because it reaches peers,
+// and otherwise a new one.
+func (c *cli) nodeForScript(ctx context.Context) (operator.Client, error) {
+	if c.url != "" {
+		return c.node()
+	}
+	var source solo.Source
+	if c.hasConfig() {
+		cfg, err := c.loadOffline()
+		if err != nil {
+			return operator.Client{}, err
+		}
+		// A node that was killed has left its address behind.
+		if node, err := c.node(); err == nil {
+			if _, err := node.Describe(ctx); err == nil {
+				return node, nil
+			}
+		}
+		c.notef("The node %s is not serving, so this run has its workflows, but not its peers or its keys.", cfg.Name)
+		source = solo.Source{File: filepath.Join(cfg.Dir(), filepath.Base(c.config)), Env: c.env}
+	}
+	node, err := solo.New(ctx, source, c.soloLogger())
+	if err == nil {
+		c.own(ctx, node)
+	}
+	return c.operate(node), err
+}
+
+func (c *cli) resumeScript(ctx context.Context, id string) (operator.Client, call.Run, error) {
+	node, run, err := c.find(ctx, id, c.takeUp)
+	if err != nil {
+		return node, run, err
+	}
+	// One that is running needs no word, and the outcome of any other is all there is to give.
+	if run.Status == call.Failed || run.Status == call.Paused {
+		run, err = node.Resume(ctx, run.ID)
+	}
+	return node, run, err
+}

@@ -1,0 +1,91 @@
+// Package operator is what an operator asks of a node, and of the peers where they
+// are an operator too, beyond the verbs of a [call.Service].
+package operator
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/mesh"
+)
+
+// A Client is a node as one of its operators sees it.
+type Client struct {
+	call.Service
+	Caller call.Caller
+}
+
+// Ref names a run as this operator.
+func (c Client) Ref(id string) call.Ref { return call.Ref{ID: id, Caller: c.Caller} }
+
+// Look returns a run as it stands.
+func (c Client) Look(ctx context.Context, id string) (call.Run, error) {
+	return c.Watch(ctx, c.Ref(id), 0)
+}
+
+// Describe returns what the node serves, and how its peers are.
+func (c Client) Describe(ctx context.Context) (mesh.Description, error) {
+	return use[mesh.Description](ctx, c, address.Describe, nil)
+}
+
+// Inspect returns all that is kept of a run. The ids in it are those of the run's node.
+func (c Client) Inspect(ctx context.Context, id string) (engine.Detail, error) {
+	return useOnRun[engine.Detail](ctx, c, address.Inspect, id)
+}
+
+// Resume wakes a paused run, or retries a failed one from its journal, and returns it
+// as it then stands.
+func (c Client) Resume(ctx context.Context, id string) (call.Run, error) {
+	if _, err := useOnRun[struct{}](ctx, c, address.Resume, id); err != nil {
+		return call.Run{}, err
+	}
+	return c.Look(ctx, id)
+}
+
+// Release frees an ended run's business key, and reports whether it held one.
+func (c Client) Release(ctx context.Context, id string) (freed bool, err error) {
+	result, err := useOnRun[struct{ Freed bool }](ctx, c, address.Release, id)
+	return result.Freed, err
+}
+
+// useOnRun calls an operator tool on the node that has a run.
+func useOnRun[T any](ctx context.Context, c Client, tool, id string) (result T, err error) {
+	addr, args := address.OperatorCall(tool, id)
+	result, err = use[T](ctx, c, addr, args)
+	route := RouteOf(id)
+	// A peer hides its operator tools as it does any other, which would puzzle here.
+	if err != nil && len(route) > 0 && call.AsError(err).Code == call.NotFound {
+		if _, hidden := use[struct{}](ctx, c, route.String()+"/"+address.Describe, nil); hidden != nil && call.AsError(hidden).Code == call.NotFound {
+			err = call.Errorf(call.Forbidden, "you are no operator at %s; it takes `operator: true` in that node's entry for this peer", route)
+		}
+	}
+	return result, err
+}
+
+func use[T any](ctx context.Context, c Client, tool string, args json.RawMessage) (result T, err error) {
+	run, err := c.Start(ctx, call.Request{Tool: tool, Args: args, Caller: c.Caller})
+	if err != nil {
+		return result, err
+	}
+	err = json.Unmarshal(run.Result, &result)
+	return result, err
+}
+
+// A Route lists the peers that lead from this node to another, nearest first.
+type Route []string
+
+// RouteOf returns the route to the node that has a run.
+func RouteOf(id string) Route {
+	parts := strings.Split(id, ".")
+	return parts[:len(parts)-1]
+}
+
+// String returns the route in the form of an address.
+func (r Route) String() string { return strings.Join(r, "/") }
+
+// ID returns what this node calls a run that the route's last node calls id.
+func (r Route) ID(id string) string { return strings.TrimPrefix(strings.Join(r, ".")+"."+id, ".") }

@@ -1,0 +1,37 @@
+package solo
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/textfile"
+)
+
+// Request returns the request that runs a script file, on any node. What is wrong with
+// the script is returned as [configs.Problems].
+func Request(file string) (call.Request, error) {
+	text, err := textfile.Read(file, call.MaxArgs) // the compiler has the tighter limit
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	if err != nil {
+		return call.Request{}, configs.Problems{{File: file, Message: err.Error()}}
+	}
+	// The node would refuse it too, but only after a store has been made for it.
+	if _, err := engine.LoadWorkflows(&configs.Config{Workflows: []string{file}}); err != nil {
+		return call.Request{}, err
+	}
+	// Not its meta.name, under which it could be taken for a workflow of the node.
+	name := filepath.Base(file)
+	if address.Check(name) != nil || address.IsReserved(name) {
+		name = "script"
+	}
+	dir, err := os.Getwd()
+	return call.Request{Tool: name, Script: &call.Script{File: file, Text: string(text), Dir: dir}}, err
+}
