@@ -15,6 +15,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine"
 	"github.com/meshd/meshd/mesh"
 )
 
@@ -22,9 +23,36 @@ func TestDemo(t *testing.T) {
 	t.Parallel()
 	temp := t.TempDir()
 	out := runMeshd(t, t.TempDir(), []string{"TMPDIR=" + temp}, "demo", "--once").
-		want(t, 0, "MCP host calls", "A2A agent", "the ledger booked it once", "claude mcp add --transport http meshd-demo http://127.0.0.1:")
+		want(t, 0, "MCP host calls", "A2A agent", "the ledger booked it once", "is paused: Refund 250", "FORBIDDEN", `"refunded":250,"entry":2`, "claude mcp add --transport http meshd-demo http://127.0.0.1:")
 	if left := filesIn(t, temp); out.stderr != "" || len(left) > 0 {
 		t.Errorf("the demo complained of %q and left %q", out.stderr, left)
+	}
+}
+
+func TestDemoServesARefundThatWaitsForAnOperator(t *testing.T) {
+	t.Parallel()
+	sh, temp := newShell(t), t.TempDir()
+	var out lockedBuffer
+	demo := sh.command("demo")
+	demo.Env, demo.Stdout = append(demo.Env, "TMPDIR="+temp), &out
+	check(t, demo.Start())
+	defer func() { _, _ = demo.Process.Kill(), demo.Wait() }()
+	eventually(t, "the demo serves", func() bool { return strings.Contains(out.String(), "Serving until") })
+	dir := filepath.Join(temp, filesIn(t, temp)[0])
+	front, billing := &node{t: t, dir: filepath.Join(dir, "front")}, &node{t: t, dir: filepath.Join(dir, "billing")}
+
+	front.cli("call", "billing/refund", "--args", `{"orderId": "B-1", "amount": 100}`).want(t, 0, `"entry": 3`)
+	const large = `{"orderId": "B-2", "amount": 100.01}`
+	front.cli("runs", "answer", front.paused("billing/refund", large), "yes").want(t, 1, "FORBIDDEN")
+	billing.cli("runs", "answer", billing.listed("--status", "paused")[0], "no").want(t, 1, "turned the refund down")
+
+	// A refund that was turned down can be asked for again.
+	id := front.paused("billing/refund", large)
+	here := billing.listed("--status", "paused")[0]
+	billing.cli("runs", "answer", here, "yes").want(t, 0)
+	front.cli("runs", "wait", id).want(t, 0, `"entry": 4`)
+	if shown := billing.cli("runs", "show", here).want(t, 0, "answered true by", "call ledger/book").stdout; strings.Contains(shown, "not shown") {
+		t.Errorf("the tree is not whole:\n%s", shown)
 	}
 }
 
@@ -42,6 +70,9 @@ func TestFromInitToACall(t *testing.T) {
 	n.dir = filepath.Join(n.dir, "new")
 	runMeshd(t, t.TempDir(), nil, "init", n.dir).want(t, 0, "meshd serve", "/mcp")
 	n.cli("init").want(t, 2, "exists already")
+	if text, err := os.ReadFile(filepath.Join(n.dir, "meshd.d.ts")); err != nil || string(text) != engine.Declarations() {
+		t.Errorf("meshd.d.ts does not declare the globals: %v", err)
+	}
 	n.cli("check").want(t, 0)
 	n.cli("call", "hello").want(t, 1, "UNAVAILABLE", "meshd serve")
 	if key := n.cli("key").want(t, 0).stdout; strings.Count(key, "\n") != 1 || key != n.cli("key").stdout {

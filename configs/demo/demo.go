@@ -1,5 +1,6 @@
 // Package demo is what `meshd demo` runs: three nodes, from the files in this folder,
-// that refund an order once although it is asked for twice.
+// that refund an order once although it is asked for twice, and a large one only
+// when an operator approves.
 package demo
 
 import (
@@ -15,6 +16,8 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/meshd/meshd/configs"
 	"github.com/meshd/meshd/mesh"
 	"github.com/meshd/meshd/peers"
@@ -25,6 +28,15 @@ var files embed.FS
 
 // patience bounds the demonstration, which takes well under a second.
 const patience = time.Minute
+
+const tryIt = `To ask for a large refund, find it at billing, approve it there and see its tree:
+
+  meshd call billing/refund --args '{"orderId": "A-1003", "amount": 500}' -c %s
+  meshd runs list --status paused -c %s
+  meshd runs answer ID yes -c %[2]s
+  meshd runs show ID -c %[2]s
+
+Serving until Ctrl-C.`
 
 // Options say how to run the demo.
 type Options struct {
@@ -55,13 +67,16 @@ func Run(ctx context.Context, opts Options) (err error) {
 	if err == nil {
 		err = d.show(limited, front.URL())
 	}
+	if err == nil {
+		err = d.showApproval(limited, front, d.nodes[0])
+	}
 	if err != nil {
 		return err
 	}
 
 	d.sayf("\nTo connect an MCP host:\n\n  claude mcp add --transport http meshd-demo %s/mcp\n", front.URL())
 	if !opts.Once {
-		d.sayf("To see the runs:\n\n  meshd runs list -c %s\n\nServing until Ctrl-C.", d.configFile("billing"))
+		d.sayf(tryIt, shellescape.Quote(d.configFile("front")), shellescape.Quote(d.configFile("billing")))
 		<-ctx.Done()
 	}
 	return nil

@@ -13,3 +13,4 @@ peers:
   billing:
     keys: ["${BILLING_KEY}"]
     allow: ["*"]
+    operator: true # billing's operators look after this node too

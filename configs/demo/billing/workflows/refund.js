@@ -1,6 +1,6 @@
 export const meta = {
   name: "refund",
-  description: "Refunds an order. However often and by whomever it is asked, an order is refunded once.",
+  description: "Refunds an order. However often and by whomever it is asked, an order is refunded once. Over 100, an operator must approve.",
   key: ["orderId"],
   input: {
     type: "object",
@@ -17,6 +17,13 @@ export const meta = {
     required: ["orderId", "refunded", "entry"],
   },
 };
+
+if (args.amount > 100) {
+  phase("Approve");
+  // The run waits in the store, for days if need be. Its caller sees the question, and cannot answer it.
+  const approved = await checkpoint(`Refund ${args.amount} for order ${args.orderId}?`, { ask: "operator" });
+  if (!approved) throw new Error("an operator turned the refund down");
+}
 
 phase("Book");
 const { entry } = await call("ledger/book", { orderId: args.orderId, amount: -args.amount });
