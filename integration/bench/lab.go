@@ -54,16 +54,33 @@ func serveEcho() error {
 // A lab is the processes under test.
 type lab struct {
 	dir       string
+	meshd     string
 	env       []string
 	processes []*exec.Cmd
 }
 
-// start builds meshd and starts the servers. The first target is the baseline.
-func (l *lab) start(ctx context.Context) ([]target, error) {
-	meshd := filepath.Join(l.dir, "meshd.exe") // Windows needs the suffix, and no other system minds it
-	if out, err := exec.CommandContext(ctx, "go", "build", "-o", meshd, "github.com/meshd/meshd/cmd/meshd").CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build meshd: %w\n%s", err, out)
+// build builds the meshd under test.
+func (l *lab) build(ctx context.Context) error {
+	l.meshd = filepath.Join(l.dir, "meshd.exe") // Windows needs the suffix, and no other system minds it
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", l.meshd, "github.com/meshd/meshd/cmd/meshd").CombinedOutput(); err != nil {
+		return fmt.Errorf("build meshd: %w\n%s", err, out)
 	}
+	return nil
+}
+
+// write writes files, by their paths within the lab.
+func (l *lab) write(files map[string]string) error {
+	for name, text := range files {
+		path := filepath.Join(l.dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// startTargets starts the servers whose calls are counted. The first is the baseline.
+func (l *lab) startTargets(ctx context.Context) ([]target, error) {
 	urls := map[string]string{}
 	for _, name := range []string{"ECHO", "BACK", "FRONT", "HUB"} {
 		port, err := net.Listen("tcp", "127.0.0.1:0")
@@ -75,15 +92,11 @@ func (l *lab) start(ctx context.Context) ([]target, error) {
 	}
 
 	config := func(node string) string { return filepath.Join(l.dir, node, "meshd.yaml") }
-	for path, text := range map[string]string{
-		config("back"): backConfig, config("front"): frontConfig, filepath.Join(l.dir, "back", "workflows", "echo.js"): echoScript,
-	} {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(text), 0o600)); err != nil {
-			return nil, err
-		}
+	if err := l.write(map[string]string{"back/meshd.yaml": backConfig, "front/meshd.yaml": frontConfig, "back/workflows/echo.js": echoScript}); err != nil {
+		return nil, err
 	}
 	for _, node := range []string{"back", "front"} {
-		key, err := exec.CommandContext(ctx, meshd, "key", "-c", config(node)).Output()
+		key, err := exec.CommandContext(ctx, l.meshd, "key", "-c", config(node)).Output()
 		if err != nil {
 			return nil, fmt.Errorf("the key of %s: %w", node, err)
 		}
@@ -94,7 +107,7 @@ func (l *lab) start(ctx context.Context) ([]target, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(l.spawn(self, "-echo"), l.spawn(meshd, "serve", "-c", config("back")), l.spawn(meshd, "serve", "-c", config("front"))); err != nil {
+	if err := errors.Join(l.spawn(self, "-echo"), l.spawn(l.meshd, "serve", "-c", config("back")), l.spawn(l.meshd, "serve", "-c", config("front"))); err != nil {
 		return nil, err
 	}
 	targets := []target{
@@ -125,6 +138,7 @@ func (l *lab) stop() {
 		_ = cmd.Process.Kill() // it may have exited
 		_ = cmd.Wait()
 	}
+	l.processes = nil
 }
 
 func awaitTarget(ctx context.Context, t target) error {

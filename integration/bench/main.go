@@ -1,5 +1,5 @@
-// Command bench measures durable calls per second through MCP, on one node and across
-// one hop, beside a plain mcp-go echo server. docs/performance.md has the method.
+// Command bench measures meshd's processes: calls a second, the cost of paused runs, and
+// the cost of a step in a long run. docs/performance.md has the method.
 package main
 
 import (
@@ -11,13 +11,24 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
+type options struct {
+	only          string
+	each, settle  time.Duration
+	rounds        int
+	paused, steps int
+}
+
 func main() {
-	each := flag.Duration("time", 3*time.Second, "how long each measurement takes")
-	rounds := flag.Int("rounds", 5, "how often each is repeated")
+	var opts options
+	flag.StringVar(&opts.only, "only", "", "run one `part`: calls, paused or steps")
+	flag.IntVar(&opts.rounds, "rounds", 5, "how often each measurement is repeated")
+	flag.DurationVar(&opts.each, "time", 3*time.Second, "how long calls are counted in each round")
+	flag.IntVar(&opts.paused, "paused", 100_000, "how many runs are paused")
+	flag.DurationVar(&opts.settle, "settle", 30*time.Second, "how long a node is idle before its memory is read")
+	flag.IntVar(&opts.steps, "steps", 10_000, "the steps of the long run; the short one has a tenth")
 	echo := flag.Bool("echo", false, "be the echo server")
 	flag.Parse()
 
@@ -26,10 +37,10 @@ func main() {
 	switch {
 	case *echo:
 		err = serveEcho()
-	case *rounds < 1 || *each <= 0:
-		err = errors.New("-rounds and -time need values above zero")
+	case opts.rounds < 1 || opts.each <= 0 || opts.paused < 1 || opts.steps < 10:
+		err = errors.New("-rounds, -time and -paused need values above zero, and -steps one of 10 or more")
 	default:
-		err = run(ctx, *each, *rounds)
+		err = run(ctx, opts)
 	}
 	stop()
 	if err != nil {
@@ -38,7 +49,17 @@ func main() {
 	}
 }
 
-func run(ctx context.Context, each time.Duration, rounds int) error {
+type part struct {
+	name string
+	run  func(context.Context, *lab, options) error
+}
+
+func run(ctx context.Context, opts options) error {
+	parts := slices.DeleteFunc([]part{{"calls", benchCalls}, {"paused", benchPaused}, {"steps", benchSteps}},
+		func(p part) bool { return opts.only != "" && opts.only != p.name })
+	if len(parts) == 0 {
+		return errors.New("-only needs calls, paused or steps")
+	}
 	// Not the temporary folder, which may be in memory, where an fsync is free.
 	dir, err := os.MkdirTemp(".", ".bench-")
 	if err != nil {
@@ -46,33 +67,32 @@ func run(ctx context.Context, each time.Duration, rounds int) error {
 	}
 	defer os.RemoveAll(dir)
 	lab := &lab{dir: dir}
-	defer lab.stop()
-	targets, err := lab.start(ctx)
-	if err != nil {
+	if err := lab.build(ctx); err != nil {
 		return err
 	}
 
-	fmt.Printf("%s/%s, %d cores, %s; the median of %d rounds of %v\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), rounds, each)
-	out := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(out, "callers\ttarget\tcalls/s\tlowest\thighest\tp50\tof echo")
-	for _, callers := range []int{1, 64} {
-		results := make([][]result, len(targets))
-		// The targets take turns, so that a slow spell of the machine hits them alike.
-		for range rounds {
-			for i, t := range targets {
-				r, err := measure(ctx, t, callers, each)
-				if err != nil {
-					return fmt.Errorf("%s: %w", t.name, err)
-				}
-				results[i] = append(results[i], r)
-			}
+	fmt.Printf("%s/%s, %d cores, %s; the median of %d rounds\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), opts.rounds)
+	var errs []error
+	for _, p := range parts {
+		fmt.Println()
+		if err := p.run(ctx, lab, opts); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", p.name, err))
 		}
-		for i, rs := range results {
-			slices.SortFunc(rs, func(a, b result) int { return int(a.rate - b.rate) })
-			median, echo := rs[rounds/2], results[0][rounds/2]
-			fmt.Fprintf(out, "%d\t%s\t%.0f\t%.0f\t%.0f\t%v\t%.2f\n", callers, targets[i].name,
-				median.rate, rs[0].rate, rs[rounds-1].rate, median.p50.Round(10*time.Microsecond), median.rate/echo.rate)
-		}
+		lab.stop()
 	}
-	return out.Flush()
+	return errors.Join(errs...)
+}
+
+// judge prints a figure beside its target. A miss is an error.
+func judge(figure, target string, met bool) error {
+	if !met {
+		fmt.Printf("  %s; the target of %s is MISSED\n", figure, target)
+		return fmt.Errorf("missed the target of %s", target)
+	}
+	fmt.Printf("  %s; the target of %s is met\n", figure, target)
+	return nil
+}
+
+func median(times []time.Duration) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)/2]
 }
