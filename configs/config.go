@@ -31,6 +31,9 @@ type Config struct {
 	Tenants map[string]Tenant `yaml:"tenants"`
 	Scripts Scripts           `yaml:"scripts"`
 
+	Channels map[string]Channel `yaml:"channels"`
+	Push     Push               `yaml:"push"`
+
 	MaxConcurrentSteps int           `yaml:"maxConcurrentSteps"`
 	UndoTimeout        time.Duration `yaml:"undoTimeout"` // for each attempt
 	RunRetention       time.Duration `yaml:"runRetention"`
@@ -145,6 +148,10 @@ func (c *Config) Resolve() (*Config, error) {
 	for name, tenant := range c.Tenants {
 		tenant.Weight = cmp.Or(tenant.Weight, 1)
 		r.Tenants[name] = tenant
+	}
+	r.Channels = make(map[string]Channel, len(c.Channels))
+	for name, channel := range c.Channels {
+		r.Channels[name] = channel.withDefaults()
 	}
 
 	dir, err := filepath.Abs(filepath.Dir(c.origin.file))

@@ -23,7 +23,7 @@ type decoder struct {
 
 // onlineKey matches the keys that only a serving node needs. An offline load
 // neither requires nor judges them.
-var onlineKey = regexp.MustCompile(`^(listen|publicUrl|runRetention|shutdownTimeout|mesh\.(listen|connect|creds|tls|idempotencyRetention)|peers\.[^.]+\.keys|clients\.[^.]+\.(token|tenant))(\.|$)`)
+var onlineKey = regexp.MustCompile(`^(listen|publicUrl|runRetention|shutdownTimeout|mesh\.(listen|connect|creds|tls|idempotencyRetention)|peers\.[^.]+\.keys|clients\.[^.]+\.(token|tenant)|channels\.[^.]+\.(url|secret)|push\.allowPrivate)(\.|$)`)
 
 // failf reports that the value at key cannot be read.
 func (d *decoder) failf(key string, n *node, format string, args ...any) {

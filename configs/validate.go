@@ -59,6 +59,10 @@ func (c *Config) validate() Problems {
 		v.peer(name, p)
 	}
 	v.clients()
+	for name, channel := range c.Channels {
+		v.channel(name, channel)
+	}
+	v.push()
 	for name, t := range c.Tenants {
 		v.name("tenants."+name, name)
 		if t.Weight < 1 || t.Weight > maxWeight {
