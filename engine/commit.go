@@ -89,11 +89,13 @@ func (x *execution) write(wakeAt sql.NullInt64, leaving bool) error {
 			}
 			wake = append(wake, id)
 		}
-		// The parent of a young run is still watching it.
-		if news && now.Sub(x.createdAt) >= minLinger/2 {
-			if parents, err = x.alertParents(tx); err != nil {
+		if news {
+			if parents, err = x.alertParents(tx, now); err != nil {
 				return err
 			}
+		}
+		if err := x.endChore(tx); err != nil {
+			return err
 		}
 		return x.settleKeys(tx, now)
 	})
@@ -182,12 +184,13 @@ func (x *execution) settleKeys(tx *store.Tx, now time.Time) error {
 
 // alertParents returns the runs that wait for this one. It makes those of this node due,
 // so that a crash before they are woken delays none of them.
-func (x *execution) alertParents(tx *store.Tx) ([]string, error) {
+func (x *execution) alertParents(tx *store.Tx, now time.Time) ([]string, error) {
 	parents, err := store.Collect(tx.Query(`SELECT waiter FROM waiters WHERE run_id = ?`, x.id), store.Column[string])
 	if err != nil {
 		return nil, err
 	}
-	if x.req.Parent != "" {
+	// The parent of a young run is still watching it.
+	if x.req.Parent != "" && now.Sub(x.createdAt) >= minLinger/2 {
 		parents = append(parents, x.req.Parent)
 	}
 	for _, id := range parents {

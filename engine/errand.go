@@ -22,6 +22,10 @@ type Errand struct {
 
 	// MaxPause is as long as the pause gets. It doubles with each attempt.
 	MaxPause time.Duration
+
+	// End, if set, is part of the transaction that ends a chore, also by a cancel.
+	// It deletes what was stored with [Engine.Owe].
+	End func(tx *store.Tx, id string) error
 }
 
 // A Chore is one piece of an errand's work. It is stored as a run with no parent, in
@@ -46,16 +50,15 @@ const (
 	errandGrace = time.Second
 )
 
-// Owe stores a chore, in one transaction with what with writes. An error from with
-// stores nothing.
-func (e *Engine) Owe(c Chore, with func(*store.Tx) error) error {
+// Owe stores a chore, in one transaction with what with writes for its id. An error
+// from with stores nothing.
+func (e *Engine) Owe(c Chore, with func(tx *store.Tx, id string) error) error {
 	var id string
 	if err := e.cfg.Store.Write(func(tx *store.Tx) (err error) {
-		if err := with(tx); err != nil {
+		if id, err = insertChore(tx, c, e.now()); err != nil {
 			return err
 		}
-		id, err = insertChore(tx, c, e.now())
-		return err
+		return with(tx, id)
 	}); err != nil {
 		return e.writeError(err)
 	}
@@ -111,6 +114,17 @@ func (x *execution) tried(s *step, errand Errand, err error) {
 		s.Since = x.e.now().Add(wait.Backoff(s.Failures, firstErrandPause, errand.MaxPause))
 		s.Failures++
 	}
+}
+
+// endChore lets an errand clear up after a chore that has ended.
+func (x *execution) endChore(tx *store.Tx) error {
+	if x.end == nil || x.tool.program != programErrand {
+		return nil
+	}
+	if end := x.e.errands[x.req.Tool].End; end != nil {
+		return end(tx, x.id)
+	}
+	return nil
 }
 
 // nudge has a chore tried again without its pause.
