@@ -18,6 +18,7 @@ import (
 	"github.com/meshd/meshd/expose/internal/apidoor"
 	"github.com/meshd/meshd/expose/internal/mcpdoor"
 	"github.com/meshd/meshd/expose/internal/web"
+	"github.com/meshd/meshd/internal/push"
 )
 
 // A Gate is the node as one door sees it: a [call.Service] that also lists the
@@ -27,6 +28,9 @@ type Gate = web.Gate
 // MCPNames returns the name under which the MCP door serves each of its tools, by
 // address.
 func MCPNames(tools []call.Tool) map[string]string { return mcpdoor.Names(tools) }
+
+// A2ANotification returns the body of the push notification that tells of a run's state.
+func A2ANotification(run call.Run) ([]byte, error) { return a2adoor.Notification(run) }
 
 // CheckMCP returns why the MCP door cannot serve a tool. Its gate must list no such tool.
 func CheckMCP(t call.Tool) error { return mcpdoor.Check(t) }
@@ -38,6 +42,7 @@ type Config struct {
 	OperatorToken string
 
 	MCP, A2A, API Gate
+	Pushes        *push.Notifier // of the A2A door
 
 	// Ready reports whether the node takes calls.
 	Ready func() bool
@@ -59,7 +64,7 @@ func Listen(ctx context.Context, cfg Config) (*Server, error) {
 	}
 	cut, cutShort := context.WithCancel(context.WithoutCancel(ctx))
 	s := &Server{listener: listener, cutShort: cutShort, mcp: mcpdoor.New(cfg.Node, cuttable{cfg.MCP, cut}, cfg.Logger)}
-	g, agents := newGuard(cfg), a2adoor.New(cfg.Node, cuttable{cfg.A2A, cut}, cfg.Logger)
+	g, agents := newGuard(cfg), a2adoor.New(cfg.Node, cuttable{cfg.A2A, cut}, cfg.Pushes, cfg.Logger)
 
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", g.admit(anyClient, web.RefuseRPC, s.mcp.Serve))

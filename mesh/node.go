@@ -48,6 +48,7 @@ type Node struct {
 	store  *store.Store
 	engine *engine.Engine
 	bus    *peers.Bus
+	out    *outbound
 	server *expose.Server // nil if the node serves no HTTP
 
 	local   []*engine.Tool
@@ -107,9 +108,13 @@ func (n *Node) wire(ctx context.Context, clock clockwork.Clock) error {
 	if err != nil {
 		return err
 	}
+	if n.out, err = n.newOutbound(clock); err != nil {
+		return err
+	}
 	if n.engine, err = engine.New(engine.Config{
 		Node: n.cfg, Store: n.store, Clock: clock, Logger: n.logger, Tools: n.local,
 		Steps: gate{n, insideDoor}, WakeParent: n.wake, Catalog: gate{n, programDoor}.Tools,
+		Errands: n.out.errands(), Observe: n.out.observe,
 	}); err != nil {
 		return err
 	}
@@ -130,7 +135,7 @@ func (n *Node) wire(ctx context.Context, clock clockwork.Clock) error {
 	}
 	if n.server, err = expose.Listen(ctx, expose.Config{
 		Node: n.cfg, Logger: n.logger, OperatorToken: token,
-		MCP: gate{n, mcpDoor}, A2A: gate{n, a2aDoor}, API: gate{n, apiDoor},
+		MCP: gate{n, mcpDoor}, A2A: gate{n, a2aDoor}, API: gate{n, apiDoor}, Pushes: n.out.pushes,
 		Ready: func() bool { return !n.stopping.Load() },
 	}); err != nil {
 		return err
@@ -191,10 +196,13 @@ func (n *Node) shutDown() error {
 	return n.release()
 }
 
-// release lets go of the node's port on the bus and its files.
+// release lets go of the node's port on the bus, its connections and its files.
 func (n *Node) release() error {
 	if n.bus != nil {
 		n.bus.Close()
+	}
+	if n.out != nil {
+		n.out.close()
 	}
 	if err := errors.Join(datadir.Withdraw(n.cfg.DataDir), n.store.Close()); err != nil {
 		return fmt.Errorf("close the node: %w", err)

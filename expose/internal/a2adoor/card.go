@@ -42,7 +42,7 @@ func (d *Door) card(endpoint string, tools []call.Tool) *a2a.AgentCard {
 		Description:         "The tools of the meshd node " + d.node.Name + ". Name a skill by its id in metadata.skill, and send its args as a data part.",
 		Version:             d.node.Version,
 		SupportedInterfaces: []*a2a.AgentInterface{a2a.NewAgentInterface(endpoint, a2a.TransportProtocolJSONRPC)},
-		Capabilities:        a2a.AgentCapabilities{Streaming: true},
+		Capabilities:        a2a.AgentCapabilities{Streaming: true, PushNotifications: true},
 		DefaultInputModes:   modes,
 		DefaultOutputModes:  modes,
 		Skills:              []a2a.AgentSkill{},

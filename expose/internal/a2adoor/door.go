@@ -21,6 +21,7 @@ import (
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
 	"github.com/meshd/meshd/expose/internal/web"
+	"github.com/meshd/meshd/internal/push"
 )
 
 // keepAlive keeps a quiet stream open through a proxy.
@@ -28,9 +29,10 @@ const keepAlive = 15 * time.Second
 
 // A Door is the A2A endpoints of a node.
 type Door struct {
-	node *configs.Config
-	gate web.Gate
-	rpc  http.Handler
+	node   *configs.Config
+	gate   web.Gate
+	pushes *push.Notifier
+	rpc    http.Handler
 }
 
 // An exchange is what the door knows of a request beyond what the library passes on.
@@ -60,8 +62,8 @@ func (x *exchange) meta(name string) json.RawMessage {
 }
 
 // New returns a door.
-func New(node *configs.Config, gate web.Gate, logger *slog.Logger) *Door {
-	d := &Door{node: node, gate: gate}
+func New(node *configs.Config, gate web.Gate, pushes *push.Notifier, logger *slog.Logger) *Door {
+	d := &Door{node: node, gate: gate, pushes: pushes}
 	// The library would log each refusal, with the caller's text in it.
 	handler := &a2asrv.InterceptedHandler{Handler: agent{d}, Logger: slog.New(slog.DiscardHandler)}
 	d.rpc = a2asrv.NewJSONRPCHandler(handler, a2asrv.WithTransportKeepAlive(keepAlive),

@@ -13,17 +13,35 @@ import (
 	"github.com/meshd/meshd/internal/jsonvalue"
 )
 
-// receive acts on a message: it starts a run, or answers a question of one.
+// receive acts on a message, and sets the push notification config that comes with it.
 func (d *Door) receive(ctx context.Context, x *exchange, in *a2a.SendMessageRequest) (call.Run, error) {
-	switch {
-	case in.Message == nil || in.Message.ID == "":
+	if in.Message == nil || in.Message.ID == "" {
 		return call.Run{}, call.Errorf(call.InvalidArgs, "the message needs a messageId, which is the call's key")
-	case in.Config != nil && in.Config.PushConfig != nil:
-		return call.Run{}, a2a.NewError(a2a.ErrPushNotificationNotSupported, "this agent sends no push notifications; stream or poll the task")
-	case in.Message.TaskID != "":
-		return d.answer(ctx, x, in.Message)
 	}
-	return d.start(ctx, x, in.Message)
+	act := d.start
+	if in.Message.TaskID != "" {
+		act = d.answer
+	}
+	if in.Config == nil || in.Config.PushConfig == nil {
+		return act(ctx, x, in.Message)
+	}
+
+	// The check comes first, so that a refusal has done nothing.
+	config, err := d.pushes.Check(ctx, *in.Config.PushConfig)
+	if err != nil {
+		return call.Run{}, err
+	}
+	run, err := act(ctx, x, in.Message)
+	// The config of a task that has ended is gone, and a retry must not set it anew. The
+	// reply tells of the end.
+	if err != nil || run.Joined && run.Status.Ended() {
+		return run, err
+	}
+	if _, err := d.pushes.Set(call.Ref{ID: run.ID, Caller: x.caller}, config); err != nil {
+		refusal := call.AsError(err)
+		return run, call.Errorf(refusal.Code, "task %s has taken the message, but not its push notification config: %s", run.ID, refusal.Message)
+	}
+	return run, nil
 }
 
 // start takes a message as a call.

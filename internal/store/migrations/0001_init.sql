@@ -117,6 +117,21 @@ CREATE TABLE claims (
 CREATE INDEX claims_run ON claims (run_id);
 CREATE INDEX claims_expiry ON claims (expires_at) WHERE expires_at IS NOT NULL;
 
+-- The A2A push notification configs that callers have set on tasks. Each lives as long
+-- as the chore that follows its task.
+CREATE TABLE pushes (
+    chore      TEXT PRIMARY KEY,
+    task       TEXT NOT NULL,
+    tenant     TEXT NOT NULL,
+    caller     TEXT NOT NULL,
+    name       TEXT NOT NULL, -- the config's id, among those of its caller on the task
+    identity   BLOB NOT NULL, -- the caller in full
+    config     BLOB NOT NULL,
+    created_at INTEGER NOT NULL,
+    told       TEXT NOT NULL, -- a digest of the state that the receiver knows of
+    UNIQUE (task, tenant, caller, name)
+) STRICT;
+
 -- The tools that each peer last offered this node.
 CREATE TABLE offers (
     peer  TEXT PRIMARY KEY,

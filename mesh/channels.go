@@ -1,0 +1,73 @@
+package mesh
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/expose"
+	"github.com/meshd/meshd/internal/address"
+	"github.com/meshd/meshd/internal/channel"
+	"github.com/meshd/meshd/internal/push"
+	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/webhook"
+)
+
+const (
+	webhookErrand = address.Reserved + "/webhook"
+
+	// maxWebhookPause is how long a message may lag behind a receiver that has come back.
+	maxWebhookPause = 5 * time.Minute
+	// maxPushPause is shorter, because it is also how late the news is when the word of
+	// it is lost on its way from a peer.
+	maxPushPause = time.Minute
+)
+
+// outbound is what tells those outside the mesh of runs: the config's channels, and A2A
+// push notifications. The engine keeps what they owe as chores.
+type outbound struct {
+	channels *channel.Set
+	pushes   *push.Notifier
+}
+
+// newOutbound may be called before the node has its engine, which needs the result.
+func (n *Node) newOutbound(clock clockwork.Clock) (*outbound, error) {
+	channels, err := channel.NewSet(n.cfg)
+	if err != nil {
+		return nil, err
+	}
+	guard, err := webhook.NewGuard(n.cfg.Push.AllowPrivate...)
+	if err != nil {
+		return nil, err
+	}
+	return &outbound{channels, push.New(push.Config{
+		Store: n.store, Clock: clock, Logger: n.logger, Guard: guard,
+		Tasks: gate{n, a2aDoor}, Body: expose.A2ANotification, Wake: n.wake,
+		Owe: func(tenant string, args json.RawMessage, with func(*store.Tx, string) error) error {
+			return n.engine.Owe(engine.Chore{Errand: push.Errand, Tenant: tenant, Args: args}, with)
+		},
+	})}, nil
+}
+
+// errands are the same whatever the config says, since the store may hold chores from
+// an earlier one.
+func (o *outbound) errands() map[string]engine.Errand {
+	return map[string]engine.Errand{
+		webhookErrand: {Try: o.channels.Deliver, MaxPause: maxWebhookPause},
+		push.Errand:   {Try: o.pushes.Try, End: push.End, MaxPause: maxPushPause},
+	}
+}
+
+func (o *outbound) observe(c engine.Change) (chores []engine.Chore) {
+	for _, message := range o.channels.Messages(c.Run, c.Caller, c.Asked, c.Nested) {
+		chores = append(chores, engine.Chore{Errand: webhookErrand, Tenant: c.Caller.Tenant, Args: message})
+	}
+	return chores
+}
+
+func (o *outbound) close() {
+	o.channels.Close()
+	o.pushes.Close()
+}
