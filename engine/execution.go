@@ -160,6 +160,9 @@ func (x *execution) cycle() error {
 		if aside {
 			return x.setAside(alarm)
 		}
+		if x.draining && x.onlyAsks() {
+			return x.setAside(fromMillis(0)) // due at once, since a young child wakes no parent
+		}
 		x.await(alarm)
 	}
 }

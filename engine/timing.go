@@ -123,6 +123,16 @@ func (x *execution) plan(now time.Time) (alarm time.Time, aside bool) {
 	return alarm, false
 }
 
+// onlyAsks reports whether the run waits for an answer, and has no step at work.
+func (x *execution) onlyAsks() bool {
+	for _, s := range x.open {
+		if s.Kind != script.Sleep && s.status(call.Paused) != call.Paused {
+			return false
+		}
+	}
+	return len(x.waiting.Pending) > 0
+}
+
 // setAside stores all that the execution knows, and when the run is next due. The
 // execution must end afterwards.
 func (x *execution) setAside(until time.Time) error {
