@@ -32,6 +32,7 @@ check: tidy vet test lint types race
 fuzz:
 	go test ./envelope -run '^$$' -fuzz FuzzVerify -fuzztime 30s
 	go test ./engine/internal/script -run '^$$' -fuzz FuzzMeta -fuzztime 30s
+	go test ./engine/internal/script -run '^$$' -fuzz FuzzURL -fuzztime 30s
 
 bench:
 	go run ./integration/bench
