@@ -130,15 +130,17 @@ func TestChannelIsRetriedAcrossACrash(t *testing.T) {
 	n.cli("call", "bad").want(t, 1)
 	refused := receive(t, "an attempt", ops.refused)
 	receive(t, "another attempt", ops.refused)
-	shown := n.cli("runs", "show", refused.header.Get("webhook-id"), "--json").want(t, 0, `"ops"`).stdout +
+	chore := refused.header.Get("webhook-id")
+	n.cli("runs", "list", "--status", "running").want(t, 0, chore, "meshd/webhook")
+	shown := n.cli("runs", "show", chore).want(t, 0, "answered 500").stdout + n.cli("runs", "show", chore, "--json").want(t, 0, `"ops"`).stdout +
 		n.cli("describe", "--json").want(t, 0).stdout + n.cli("describe", "--live", "--json").want(t, 0).stdout
 
 	n.kill()
 	ops.status.Store(http.StatusOK)
 	start(n)
 	e, id := ops.event()
-	if e.Type != "run.failed" || !strings.Contains(e.Data.Run.Error.Message, "no stock") || id != refused.header.Get("webhook-id") {
-		t.Errorf("the message is %+v, with the id %s after %s", e, id, refused.header.Get("webhook-id"))
+	if e.Type != "run.failed" || !strings.Contains(e.Data.Run.Error.Message, "no stock") || id != chore {
+		t.Errorf("the message is %+v, with the id %s after %s", e, id, chore)
 	}
 	n.awaitChores("meshd/webhook", 1, call.Completed)
 
