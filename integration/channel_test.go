@@ -186,3 +186,11 @@ func TestSlackCommandAnswersTheQuestion(t *testing.T) {
 	command := regexp.MustCompile(`runs answer [^"]*`).FindString(body)
 	n.cli(strings.Fields(strings.Replace(command, "ANSWER", "true", 1))...).want(t, 0, "true")
 }
+
+func TestRunInAStoreOfItsOwnTellsNoChannel(t *testing.T) {
+	c := newCluster(t)
+	ops := newReceiver(t)
+	n := c.node("n", "channels: {ops: {url: '"+ops.url+"', format: slack}, audit: {url: '${UNSET}', secret: '${UNSET}'}}", workflow("job", `return 7;`))
+	n.cli("run", "workflows/job.js").want(t, 0, "7")
+	ops.wantNoMore()
+}

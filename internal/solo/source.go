@@ -28,5 +28,6 @@ func (s Source) config(dataDir string) (*configs.Config, error) {
 	cfg.DataDir, cfg.ShutdownTimeout, cfg.RunRetention = dataDir, stopWithin, keepFor
 	cfg.Listen, cfg.PublicURL, cfg.Expose, cfg.Clients = configs.Off, "", configs.Expose{}, nil
 	cfg.Mesh, cfg.Peers = configs.Mesh{MaxHops: cfg.Mesh.MaxHops}, nil
+	cfg.Channels, cfg.Push = nil, configs.Push{}
 	return cfg, nil
 }
