@@ -150,7 +150,7 @@ func (x *execution) failed(s *step, failure *call.Error, retries int) {
 		return
 	}
 	if s.Abandoned = false; s.Kind == stepRecall || s.Failures >= retries {
-		x.settle(s, nil, &call.Error{Code: failure.Code, Message: clip(failure.Message)})
+		x.fail(s, failure)
 		return
 	}
 	x.log(call.Event{Text: fmt.Sprintf("the call of %s failed and will be tried again: %v", s.Target, failure)})
@@ -192,16 +192,25 @@ func (x *execution) heard(s *step, child call.Run) {
 }
 
 func (x *execution) childEnded(s *step, child call.Run) {
-	if child.Effects {
+	child.Error = cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
+	mayNeedUndo := child.Unsettled && s.Undo && !s.Guest
+	if child.Effects && !mayNeedUndo {
 		x.tookEffect(s, child.Status == call.Completed)
 	}
-	if child.Status == call.Completed {
+	switch {
+	case child.Status == call.Completed:
 		s.Abandoned = false
 		x.settle(s, orNull(child.Result), nil)
-		return
+	case s.Kind == script.Call && s.Abandoned && child.Effects && !s.Guest:
+		x.resumeCancelled(s)
+	case !mayNeedUndo:
+		x.failed(s, child.Error, x.retriesAfter(s, child))
+	case s.Kind == stepRecall:
+		x.askWhatHappened(s, "it was stopped while it was under way, and its run is now being undone")
+	default:
+		s.Abandoned, s.Effects = true, true // so that it is recalled if the run comes to undo
+		x.fail(s, child.Error)
 	}
-	child.Error = cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
-	x.failed(s, child.Error, x.retriesAfter(s, child))
 }
 
 // joinTools names the source of an event or a question that a child passed up.

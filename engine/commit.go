@@ -143,7 +143,7 @@ func (x *execution) row(now time.Time) *row {
 		CreatedAt: x.createdAt, UpdatedAt: now, Cursor: x.cursor, Effects: x.effects,
 	}}
 	if x.end != nil {
-		r.Status, r.Result, r.Error = x.end.status, x.end.result, x.end.err
+		r.Status, r.Result, r.Error, r.Unsettled = x.end.status, x.end.result, x.end.err, x.end.unsettled
 		return r
 	}
 	if r.Pending, r.Awaits = x.waiting.Pending, x.waiting.Awaits; len(r.Pending) > 0 {
@@ -158,9 +158,11 @@ func (x *execution) writeRow(tx *store.Tx, r *row, wakeAt sql.NullInt64, leaving
 		shown = &waiting{r.Pending, r.Awaits}
 	}
 	n, err := tx.Exec(`
-		UPDATE runs SET status = ?, updated_at = ?, wake_at = ?, crashes = ?, turns = ?, cursor = ?, effects = ?, waiting = ?, error = ?, result = ?
+		UPDATE runs SET status = ?, updated_at = ?, wake_at = ?, crashes = ?, turns = ?, cursor = ?, effects = ?, unsettled = ?,
+			waiting = ?, error = ?, result = ?
 		WHERE id = ? AND epoch = ? AND status IN ('running', 'paused') AND (signals = ? OR NOT ?)`,
-		string(r.Status), r.UpdatedAt.UnixMilli(), wakeAt, x.crashes, x.turns, int64(r.Cursor), r.Effects, store.JSON(shown), store.JSON(r.Error), []byte(r.Result),
+		string(r.Status), r.UpdatedAt.UnixMilli(), wakeAt, x.crashes, x.turns, int64(r.Cursor), r.Effects, r.Unsettled,
+		store.JSON(shown), store.JSON(r.Error), []byte(r.Result),
 		x.id, x.epoch, x.signals, leaving)
 	if err == nil && n != 1 {
 		return errLostRun

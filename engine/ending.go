@@ -15,6 +15,8 @@ type ending struct {
 	status call.Status
 	result json.RawMessage
 	err    *call.Error
+
+	unsettled bool // see [call.Run]
 }
 
 // finish gives the run an ending, unless it has one.
@@ -90,13 +92,13 @@ func (x *execution) conclude() {
 // abandon gives up on a step whose outcome the run will not wait for.
 func (x *execution) abandon(s *step) {
 	x.interrupt(s)
-	s.EndedAt = x.e.now()
+	s.EndedAt, s.Below = x.e.now(), waiting{}
 	x.save(s)
 	switch {
 	case s.Kind == script.Call && (s.doubt || s.begun && !s.dock.close()): // else every try was refused, and there will be no other
 		s.Abandoned = true
 		x.next.chores = append(x.next.chores, cancelChore(x.refOf(s)))
 	case s.Kind == stepFunc && !x.tool.ReadOnly && (s.doubt && (s.Sent || x.tool.repeatable) || s.Pause != nil && s.Pause.Kind == call.Settle):
-		x.effects = true
+		x.effects, x.end.unsettled = true, !x.tool.repeatable // only its run's end abandons a function
 	}
 }

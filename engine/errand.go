@@ -102,7 +102,7 @@ func (x *execution) tried(s *step, errand Errand, err error) {
 	case x.e.errandTime.Err() != nil:
 		x.leaving = true
 	case !failure.Transient():
-		x.settle(s, nil, &call.Error{Code: failure.Code, Message: clip(failure.Message)})
+		x.fail(s, failure)
 	case x.woken:
 		x.next.ready = append(x.next.ready, s)
 	default:

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,6 +124,6 @@ func (x *execution) attempted(s *step, outcome call.Outcome, err error) {
 		if !coded {
 			failure = call.Errorf(call.ToolError, "%v", err)
 		}
-		x.settle(s, nil, &call.Error{Code: cmp.Or(failure.Code, call.ToolError), Message: clip(failure.Message)})
+		x.fail(s, failure)
 	}
 }

@@ -25,10 +25,8 @@ func (e *Engine) Resume(ctx context.Context, id string, by call.Caller) error {
 		return e.readError(err)
 	case len(run.Pending) == 1 && isHeldBack(id, run.Pending[0]):
 		return e.Answer(ctx, ref, call.Answer{Pause: run.Pending[0].ID, Value: json.RawMessage("true"), By: by.String()})
-	case run.Status == call.Failed:
-		err = e.revive(ctx, run)
 	case run.Status.Ended():
-		return call.Errorf(call.InvalidArgs, "run %s is %s, and only one that is paused or has failed can be resumed; make a new call", id, run.Status)
+		err = e.revive(ctx, run)
 	}
 	if err != nil {
 		return e.writeError(err)
@@ -37,12 +35,16 @@ func (e *Engine) Resume(ctx context.Context, id string, by call.Caller) error {
 	return nil
 }
 
-// revive makes a failed run a live one.
+// revive makes a failed run a live one. So it does with one that its parent cancelled,
+// since the parent cannot go on without it.
 func (e *Engine) revive(ctx context.Context, run call.Run) error {
 	db := e.cfg.Store.Read()
 	req, program, err := readRequest(db, run.ID)
 	if err != nil {
 		return err
+	}
+	if run.Status == call.Completed || run.Status == call.Aborted && req.Parent == "" {
+		return call.Errorf(call.InvalidArgs, "run %s is %s, and only one that is paused or has failed can be resumed; make a new call", run.ID, run.Status)
 	}
 	tool, err := e.toolOf(program, req)
 	if err != nil {
@@ -71,8 +73,9 @@ func (e *Engine) revive(ctx context.Context, run call.Run) error {
 	keys, _ := e.judge(tool, req, e.now()) // it was judged when it started
 	return e.cfg.Store.Write(func(tx *store.Tx) error {
 		n, err := tx.Exec(`
-			UPDATE runs SET status = 'running', error = NULL, wake_at = 0, crashes = 0, turns = ?, cursor = cursor + 1, updated_at = ?
-			WHERE id = ? AND status = 'failed' AND cursor = ?`, turns, e.now().UnixMilli(), run.ID, int64(run.Cursor))
+			UPDATE runs SET status = 'running', error = NULL, cancelled = 0, unsettled = 0, wake_at = 0, crashes = 0,
+				turns = ?, cursor = cursor + 1, updated_at = ?
+			WHERE id = ? AND status = ? AND cursor = ?`, turns, e.now().UnixMilli(), run.ID, string(run.Status), int64(run.Cursor))
 		if err != nil || n == 0 {
 			return err // another operator got there first
 		}
@@ -116,8 +119,8 @@ func (e *Engine) prepareAgain(ctx context.Context, caller call.Caller, s *step) 
 	switch {
 	case s.Kind == script.Call && s.Effects && s.Child != "" && !s.Guest:
 		// A new attempt would repeat what the child has done, so the child goes on too.
-		s.Resumed = e.now()
-		return e.resumeChild(ctx, caller, s)
+		s.Resumed, s.Abandoned = e.now(), false
+		return e.resumeChild(ctx, caller, s.Target, s.Child)
 	case s.Abandoned || unknown && s.Effects:
 		// The same attempt is looked into again.
 	default:
@@ -126,12 +129,34 @@ func (e *Engine) prepareAgain(ctx context.Context, caller call.Caller, s *step) 
 	return nil
 }
 
-func (e *Engine) resumeChild(ctx context.Context, caller call.Caller, s *step) error {
+// resumeCancelled has a child go on that was cancelled, with some of its work done, when
+// this run failed. Only a run that an operator has resumed still waits for such a child.
+func (x *execution) resumeCancelled(s *step) {
+	caller, target, child := x.req.Caller, s.Target, s.Child
+	x.spawn(s, func(ctx context.Context, post func(func())) {
+		err := x.e.resumeChild(ctx, caller, target, child)
+		if ctx.Err() != nil {
+			return
+		}
+		post(func() {
+			if s.Abandoned, s.Effects = false, true; err != nil {
+				x.fail(s, call.AsError(err))
+				return
+			}
+			s.Resumed = x.e.now()
+			x.interrupt(s)
+			x.save(s)
+			x.next.ready = append(x.next.ready, s)
+		})
+	})
+}
+
+func (e *Engine) resumeChild(ctx context.Context, caller call.Caller, target, id string) error {
 	caller.Operator = false
-	child, err := e.cfg.Steps.Watch(ctx, call.Ref{ID: s.Child, Caller: caller}, 0)
+	child, err := e.cfg.Steps.Watch(ctx, call.Ref{ID: id, Caller: caller}, 0)
 	if err == nil && child.Error != nil {
 		caller.Operator = true
-		tool, args := address.OperatorCall(address.Resume, s.Child)
+		tool, args := address.OperatorCall(address.Resume, id)
 		_, err = e.cfg.Steps.Start(ctx, call.Request{Tool: tool, Args: args, Caller: caller})
 	}
 	if err == nil {
@@ -141,7 +166,7 @@ func (e *Engine) resumeChild(ctx context.Context, caller call.Caller, s *step) e
 	if why.Code == call.NotFound && child.ID != "" {
 		why = call.Errorf(call.Forbidden, "an operator of its node must do that")
 	}
-	return call.Errorf(why.Code, "the call of %s failed with some of its work done, so its run %s must be resumed first: %s", s.Target, s.Child, why.Message)
+	return call.Errorf(why.Code, "the call of %s ended with some of its work done, so its run %s must be resumed first: %s", target, id, why.Message)
 }
 
 func rewriteJournal(tx *store.Tx, run string, journal map[int]*step) error {

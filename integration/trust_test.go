@@ -203,7 +203,7 @@ peers:
 			run := fmt.Sprintf(`"run":{"id":%q,"caller":%s}`, id, caller)
 			wantRefusal(`"verb":"watch",`+run, call.NotFound)
 			wantRefusal(`"verb":"cancel",`+run, call.NotFound)
-			wantRefusal(`"verb":"answer","pause":"p","answer":true,`+run, call.NotFound)
+			wantRefusal(`"verb":"answer","answer":{"pause":"p","answer":true},`+run, call.NotFound)
 		}
 	}
 
@@ -213,6 +213,8 @@ peers:
 		wantRefusal(fmt.Sprintf(`"verb":"list","query":{"tools":[%q],"caller":%s}`, tool, someone), call.NotFound)
 	}
 	wantRefusal(a.start(`{"tenant":"acme","client":"someone"}`, "shared", "k"), call.Forbidden)
+	const script = `"script":{"text":"export const meta = { name: 'x', description: 'x' };"},"args"`
+	wantRefusal(strings.Replace(a.start(someone, "shared", "k"), `"args"`, script, 1), call.Forbidden)
 
 	theirs := second.ask(second.start(someone, "shared", "k")).Run.ID
 	own := a.ask(a.start(someone, "shared", "k")).Run.ID

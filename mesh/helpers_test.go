@@ -14,6 +14,8 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
+	"github.com/meshd/meshd/engine"
+	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/mesh"
 )
 
@@ -107,6 +109,33 @@ func wantCode(t *testing.T, err error, code call.Code) {
 	if err == nil || call.AsError(err).Code != code {
 		t.Fatalf("the error is %v, want %s", err, code)
 	}
+}
+
+func (s *site) wantResult(run call.Run, result string) {
+	s.t.Helper()
+	if got := s.await(run, call.Completed).Result; string(got) != result {
+		s.t.Fatalf("the result is %s, want %s", got, result)
+	}
+}
+
+// answer answers one of the questions that run has pending.
+func (s *site) answer(run call.Run, pending int, value string) error {
+	return s.Answer(s.t.Context(), call.Ref{ID: run.ID}, call.Answer{Pause: run.Pending[pending].ID, Value: json.RawMessage(value)})
+}
+
+// operate calls one of the operator's tools on a run.
+func (s *site) operate(tool, id string) (json.RawMessage, error) {
+	tool, args := address.OperatorCall(tool, id)
+	run, err := s.Call(s.t.Context(), call.Request{Tool: tool, Args: args})
+	return run.Result, err
+}
+
+func (s *site) inspect(id string) (d engine.Detail) {
+	s.t.Helper()
+	result, err := s.operate(address.Inspect, id)
+	check(s.t, err)
+	check(s.t, json.Unmarshal(result, &d))
+	return d
 }
 
 func (s *site) runs(tool string) []call.Run {

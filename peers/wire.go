@@ -33,10 +33,11 @@ type request struct {
 
 // A reply is the body of an envelope.Reply.
 type reply struct {
-	Run     *call.Run `json:"run,omitempty"`
-	Effects bool      `json:"effects,omitempty"`
-	Guest   bool      `json:"guest,omitempty"`
-	Awaits  []string  `json:"awaits,omitempty"`
+	Run       *call.Run `json:"run,omitempty"`
+	Effects   bool      `json:"effects,omitempty"`
+	Unsettled bool      `json:"unsettled,omitempty"`
+	Guest     bool      `json:"guest,omitempty"`
+	Awaits    []string  `json:"awaits,omitempty"`
 
 	Page *call.Page `json:"page,omitempty"`
 

@@ -36,6 +36,7 @@ CREATE TABLE runs (
     turns      INTEGER NOT NULL DEFAULT 0, -- turns of the program whose events are stored
     cursor     INTEGER NOT NULL DEFAULT 1,
     effects    INTEGER NOT NULL DEFAULT 0,
+    unsettled  INTEGER NOT NULL DEFAULT 0,
     waiting    BLOB,                       -- the pauses and joined runs that it waits for
     error      BLOB,
     result     BLOB,
