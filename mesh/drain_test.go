@@ -22,5 +22,5 @@ func TestNodeStopsWithoutWaitingForAChildsQuestion(t *testing.T) {
 		t.Errorf("the node warns: %s", &warnings)
 	}
 	s.open().agree(run, sure)
-	s.awaitResult(run, "true")
+	s.wantResult(run, "true")
 }

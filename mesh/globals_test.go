@@ -23,7 +23,7 @@ func TestWorkflowRunsSavedAndInlineChildrenAtOnce(t *testing.T) {
 	for _, id := range open {
 		s.agree(run, id)
 	}
-	s.awaitResult(run, "[6,10]")
+	s.wantResult(run, "[6,10]")
 }
 
 func TestMistakesInAScriptsOwnTextEndAFanOut(t *testing.T) {
@@ -55,7 +55,7 @@ func TestReplaySeesTheSameToolsTimeAndChance(t *testing.T) {
 	s.opts.Funcs = append(s.opts.Funcs, counter("site-b"))
 	s.crash()
 	s.agree(run, after)
-	s.awaitResult(run, fmt.Sprintf(`[%s,["site-a","site-b"]]`, seen))
+	s.wantResult(run, fmt.Sprintf(`[%s,["site-a","site-b"]]`, seen))
 }
 
 func TestUndoThatCatchesAFailureHasNotFailed(t *testing.T) {

@@ -53,13 +53,6 @@ func (s *site) awaitSole(tool string, status call.Status) {
 	s.await(runs[0], status)
 }
 
-func (s *site) awaitResult(run call.Run, want string) {
-	s.t.Helper()
-	if got := s.await(run, call.Completed).Result; string(got) != want {
-		s.t.Errorf("the result is %s, want %s", got, want)
-	}
-}
-
 // racing returns a script whose branch fast wins, while the other waits for its second
 // call of a peer. It then pauses, so that it is not the run's end that cancels the call.
 func racing(fast, peer string) string {
@@ -98,7 +91,7 @@ func TestSurplusBranchIsAbortedOnItsPeer(t *testing.T) {
 	b.awaitSole("slow", call.Aborted)
 	b.awaitSole("work", call.Aborted)
 	a.agree(run, after)
-	a.awaitResult(run, fastWon)
+	a.wantResult(run, fastWon)
 }
 
 func TestQuorumClosesAndStaysClosedAcrossReplays(t *testing.T) {
@@ -117,7 +110,7 @@ func TestQuorumClosesAndStaysClosedAcrossReplays(t *testing.T) {
 	b.crash() // and this one must not take the dropped call up again
 	wantCode(t, b.Answer(t.Context(), call.Ref{ID: run.ID}, call.Answer{Pause: open[1], Value: []byte("true")}), call.NotFound)
 	b.agree(run, after)
-	b.awaitResult(run, fastWon)
+	b.wantResult(run, fastWon)
 	a.awaitSole("slow", call.Aborted)
 	a.awaitSole("count", call.Completed)
 }
@@ -133,7 +126,7 @@ func TestSurplusBranchIsAbortedOnceItsPeerIsBack(t *testing.T) {
 	check(t, b.Close())
 	a.agree(run, fast)
 	a.agree(run, a.questions(run, "after")[0])
-	a.awaitResult(run, fastWon)
+	a.wantResult(run, fastWon)
 	b.open().awaitSole("slow", call.Aborted)
 }
 
@@ -158,7 +151,7 @@ func TestQuorumDeadlineOutlivesItsNode(t *testing.T) {
 	after := s.open().questions(run, "after")[0]
 	s.awaitSole("child", call.Aborted)
 	s.agree(run, after)
-	s.awaitResult(run, `[1,{"best":"surplus","good":"accepted","other":"surplus"}]`)
+	s.wantResult(run, `[1,{"best":"surplus","good":"accepted","other":"surplus"}]`)
 }
 
 func TestMissedQuorumUndoesWhatItsBranchesDid(t *testing.T) {
