@@ -112,6 +112,26 @@ func TestOperatorOfAHubIsNoneAtASiteUnlessItSaysSo(t *testing.T) {
 	hub.cli("runs", "cancel", order).want(t, 0, "is aborted")
 }
 
+func TestOperatorReachesASiteTwoHopsAway(t *testing.T) {
+	c := newCluster(t)
+	operatedBy := func(peer string) string {
+		return fmt.Sprintf("  %s: {keys: [%s], allow: ['**'], operator: true}\n", peer, c.key(peer))
+	}
+	desk := c.node("desk", exposeAll+c.spoke()+c.trust("hub"), workflow("top", `return await call("hub/middle");`))
+	hub := c.node("hub", exposeAll+c.hub()+c.trust("site")+operatedBy("desk"), workflow("middle", `return await call("site/bottom");`))
+	site := c.node("site", exposeAll+c.spoke()+"peers:\n"+operatedBy("hub"), workflow("bottom", `return await checkpoint("Go?", { ask: "operator" });`))
+	start(hub, site, desk)
+	desk.awaitTool("hub/site/bottom")
+
+	top := desk.paused("top", "{}")
+	bottom := desk.listed("--node", "hub/site")[0]
+	desk.cli("runs", "answer", bottom, "yes").want(t, 0, "true")
+	desk.cli("runs", "wait", top).want(t, 0, "true")
+	wantInOrder(t, desk.cli("runs", "show", top).want(t, 0).stdout,
+		"\n└─ call hub/middle  completed", "\n   └─ call site/bottom  completed", "run "+bottom, "\n      └─ checkpoint Go?", "answered true by ")
+	desk.cli("runs", "list", "--node", "hub/nowhere").want(t, 1, "NOT_FOUND", "no peer of hub")
+}
+
 func TestRunsCancelOfAThreadLetsUndosFinish(t *testing.T) {
 	c := newCluster(t)
 	n := c.withFuncs(c.node("n", "",
