@@ -15,6 +15,7 @@ const (
 	MaxContext = 64 << 10 // bytes; a context is copied into every child run
 	MaxKey     = 1024     // bytes; room for any id or URL
 	MaxPage    = 1000     // runs in one [Page]
+	MaxEvents  = 1000     // the latest since the cursor that a Watch gives, so that a reply stays small
 )
 
 // DefaultTenant is the tenant of everyone who is not given another.

@@ -8,9 +8,8 @@ import (
 )
 
 const (
-	maxText        = 8 << 10 // bytes of an event, a question or an error message
-	eventsKept     = 10_000  // the latest of each run, so that a chatty one cannot fill the disk
-	eventsPerWatch = 1000    // the latest since the cursor, so that a reply stays small
+	maxText    = 8 << 10 // bytes of an event, a question or an error message
+	eventsKept = 10_000  // the latest of each run, so that a chatty one cannot fill the disk
 )
 
 // clip cuts text to maxText.

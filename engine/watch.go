@@ -157,7 +157,7 @@ func (e *Engine) view(x *execution, ref call.Ref, after call.Cursor) (run call.R
 		run, _, err = find(db, ref)
 	}
 	if err == nil && run.Cursor > max(after, firstCursor) {
-		run.Events, err = readEvents(db, run.ID, max(after, run.Cursor-eventsPerWatch), run.Cursor)
+		run.Events, err = readEvents(db, run.ID, max(after, run.Cursor-call.MaxEvents), run.Cursor)
 	}
 	if err != nil {
 		return call.Run{}, e.readError(err)

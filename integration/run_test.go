@@ -125,6 +125,27 @@ func TestRunReportsMistakes(t *testing.T) {
 	sh.meshd("run", "mon poème (1).js").want(t, 0, `"à\nZoé"`)
 }
 
+func TestRunSaysWhenItLeavesOutSomeOfTheLog(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t)
+	sh.write("chatty.js", workflow("chatty", `for (let i = 1; i <= args; i++) log("line " + i + ".");`))
+	if all := sh.meshd("run", "chatty.js", "--args", "900").want(t, 0, "line 1.", "line 900.").stderr; strings.Contains(all, "left out") {
+		t.Error("a whole log is said to have a gap")
+	}
+	some := sh.meshd("run", "chatty.js", "--args", "1500").want(t, 0).stderr
+	wantInOrder(t, some, "left out", "line 1500.")
+	sh.meshd("runs", "show", startedRun(t, some)).want(t, 0, "line 1.")
+}
+
+func TestRunWithNoHomeKeepsARunOnlyWhileItCanGoOn(t *testing.T) {
+	t.Parallel()
+	sh := shell{t: t, dir: t.TempDir()}
+	sh.write("ask.js", workflow("ask", `return await checkpoint("Sure?");`))
+	id := startedRun(t, sh.meshd("run", "ask.js").want(t, 3).stderr)
+	sh.meshd("runs", "answer", id, "yes").want(t, 0, "true")
+	wantList(t, "the files", filesIn(t, sh.dir), "ask.js")
+}
+
 func TestRunBesideAnotherAndAfterAKill(t *testing.T) {
 	t.Parallel()
 	sh := newShell(t)

@@ -38,6 +38,7 @@ type follower struct {
 	asker *asker
 
 	run      call.Run
+	taken    call.Cursor  // how far the events have been taken
 	events   []call.Event // not shown yet
 	steps    []engine.Step
 	nextRead time.Time
@@ -53,8 +54,7 @@ func (f *follower) follow(ctx context.Context) error {
 			if !ok {
 				return stop()
 			}
-			f.run, f.events = run, append(f.events, run.Events...)
-			f.events = f.events[max(0, len(f.events)-maxHeld):]
+			f.take(run)
 		case line := <-f.asker.lines():
 			f.asker.take(ctx, line)
 		case <-frames.C:
@@ -75,6 +75,14 @@ func (f *follower) follow(ctx context.Context) error {
 			return nil
 		}
 	}
+}
+
+func (f *follower) take(run call.Run) {
+	if run.Cursor-f.taken > call.MaxEvents && len(run.Events) > 0 {
+		f.events = append(f.events, call.Event{At: run.Events[0].At, Text: "(some of the log is left out here; `meshd runs show` has more)"})
+	}
+	f.events = append(f.events, run.Events...)
+	f.run, f.taken, f.events = run, run.Cursor, f.events[max(0, len(f.events)-maxHeld):]
 }
 
 // watch sends each state of a run, and closes the channel after the last. Stop ends it,

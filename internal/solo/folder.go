@@ -151,11 +151,13 @@ func (f *folder) note(run call.Run) error {
 	return datadir.Replace(filepath.Join(f.dir, recordFile), string(text))
 }
 
+func (f *folder) inLastResort() bool { return filepath.Base(filepath.Dir(f.dir)) == lastResort }
+
 func (f *folder) remove() error {
 	f.unlock() // some systems delete no file that is open
 	err := os.RemoveAll(f.dir)
-	if home := filepath.Dir(f.dir); filepath.Base(home) == lastResort {
-		_ = os.Remove(home) // it stays if it holds other runs
+	if f.inLastResort() {
+		_ = os.Remove(filepath.Dir(f.dir)) // it stays if it holds other runs
 	}
 	return err
 }

@@ -8,13 +8,12 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
-	"github.com/meshd/meshd/engine"
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/textfile"
 )
 
-// Request returns the request that runs a script file, on any node. What is wrong with
-// the script is returned as [configs.Problems].
+// Request returns the request that runs a script file, on any node. A file that cannot
+// be read is returned as [configs.Problems].
 func Request(file string) (call.Request, error) {
 	text, err := textfile.Read(file, call.MaxArgs) // the compiler has the tighter limit
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -22,10 +21,6 @@ func Request(file string) (call.Request, error) {
 	}
 	if err != nil {
 		return call.Request{}, configs.Problems{{File: file, Message: err.Error()}}
-	}
-	// The node would refuse it too, but only after a store has been made for it.
-	if _, err := engine.LoadWorkflows(&configs.Config{Workflows: []string{file}}); err != nil {
-		return call.Request{}, err
 	}
 	// Not its meta.name, under which it could be taken for a workflow of the node.
 	name := filepath.Base(file)

@@ -89,14 +89,15 @@ func (n *Node) Watch(ctx context.Context, ref call.Ref, after call.Cursor) (call
 }
 
 // Close stops the node, once an ended run has done what it had left to do or ctx has
-// ended. It deletes a store in which no run was started.
+// ended. It deletes a store in which no run was started, and one that would only litter
+// the working directory.
 func (n *Node) Close(ctx context.Context) error {
 	defer n.folder.unlock()
 	run := *cmp.Or(n.seen.Load(), &n.folder.Run)
-	if run.ID == "" {
+	n.folder.Spent = ctx.Err() == nil && run.Status.Ended() && n.tidy(ctx) && run.Status != call.Failed
+	if run.ID == "" || n.folder.Spent && n.folder.inLastResort() {
 		return errors.Join(n.Node.Close(), n.folder.remove())
 	}
-	n.folder.Spent = run.Status.Ended() && n.tidy(ctx) && run.Status != call.Failed
 	return errors.Join(n.folder.note(run), n.Node.Close())
 }
 
