@@ -32,6 +32,10 @@ func MCPNames(tools []call.Tool) map[string]string { return mcpdoor.Names(tools)
 // A2ANotification returns the body of the push notification that tells of a run's state.
 func A2ANotification(run call.Run) ([]byte, error) { return a2adoor.Notification(run) }
 
+// MCPRunTools returns the names of the tools that the MCP door lists beside any others.
+// They steer runs, and have no address.
+func MCPRunTools() []string { return mcpdoor.RunTools() }
+
 // CheckMCP returns why the MCP door cannot serve a tool. Its gate must list no such tool.
 func CheckMCP(t call.Tool) error { return mcpdoor.Check(t) }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,6 +31,9 @@ type outcome struct {
 	text string    // the result, or the error
 	code call.Code // of a failure
 	err  error     // of the protocol or the connection
+
+	status call.Status // of the run, in a handle or the reply of a run tool
+	more   string      // MCP's further texts
 }
 
 func (o outcome) want(t *testing.T, text string) outcome {
@@ -75,9 +79,14 @@ func (n *node) host(token string) host { return n.hostWith(token, stateless, nil
 
 func (n *node) hostWith(token, era string, opts *mcp.ClientOptions) host {
 	n.t.Helper()
+	return n.hostOver(bearer(token), era, opts)
+}
+
+func (n *node) hostOver(transport http.RoundTripper, era string, opts *mcp.ClientOptions) host {
+	n.t.Helper()
 	ctx := testContext(n.t)
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, opts).Connect(ctx,
-		&mcp.StreamableClientTransport{Endpoint: n.url + "/mcp", HTTPClient: &http.Client{Transport: bearer(token)}, MaxEventSize: 64 << 20},
+		&mcp.StreamableClientTransport{Endpoint: n.url + "/mcp", HTTPClient: &http.Client{Transport: transport}, MaxEventSize: 64 << 20},
 		&mcp.ClientSessionOptions{ProtocolVersion: era})
 	check(n.t, err)
 	n.t.Cleanup(func() { session.Close() })
@@ -102,13 +111,27 @@ func (h host) send(params *mcp.CallToolParams) outcome {
 	}
 	o := outcome{text: result.Content[0].(*mcp.TextContent).Text, code: codeIn(result.Meta)}
 	o.run, _ = result.Meta["meshd/run"].(string)
-	if result.IsError != (o.code != "") {
+	if status, ok := result.Meta["meshd/status"].(string); ok {
+		o.status = call.Status(status)
+	}
+	for _, content := range result.Content[1:] {
+		o.more += content.(*mcp.TextContent).Text + "\n"
+	}
+	if result.IsError != (o.code != "") && o.status == "" {
 		o.err = fmt.Errorf("isError is %v with the code %q", result.IsError, o.code)
 	}
 	return o
 }
 
-func (h host) tools(t *testing.T) (names []string) {
+// tools returns the names of the listed tools, apart from the run tools.
+func (h host) tools(t *testing.T) []string {
+	t.Helper()
+	return slices.DeleteFunc(h.allTools(t), func(name string) bool { return slices.Contains(runTools, name) })
+}
+
+var runTools = []string{"meshd_answer", "meshd_cancel", "meshd_wait"}
+
+func (h host) allTools(t *testing.T) (names []string) {
 	t.Helper()
 	for tool, err := range h.Tools(h.ctx, nil) {
 		check(t, err)

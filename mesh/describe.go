@@ -25,6 +25,10 @@ type Description struct {
 	Peers     []peers.Status        `json:"peers"`
 	Upstreams []UpstreamDescription `json:"upstreams"`
 
+	// MCPRunTools are the names of the tools that MCP serves beside those in Tools, if
+	// it serves any. They belong to that door and have no address.
+	MCPRunTools []string `json:"mcpRunTools,omitempty"`
+
 	// These are set only by a running node, as are the states of its peers.
 	Bus     peers.Status   `json:"bus,omitzero"`
 	Refused []peers.Status `json:"refused,omitempty"` // nodes that are no peers and were turned away
@@ -92,6 +96,9 @@ func describe(cfg *configs.Config, c *catalog) Description {
 		}
 	}
 	names := expose.MCPNames(c.byDoor[mcpDoor])
+	if len(names) > 0 {
+		d.MCPRunTools = expose.MCPRunTools()
+	}
 	for _, t := range c.byDoor[programDoor] {
 		if via[t.Address] != nil {
 			d.Tools = append(d.Tools, describeTool(t, names[t.Address], via[t.Address]))

@@ -1,11 +1,15 @@
 // Package mcpdoor serves a node's tools over MCP's streamable HTTP, in the stateless
 // revision and the session-based ones.
+//
+// A call that cannot wait for its run goes on in the best way that its host has declared:
+// as a task (task.go), by elicitation in rounds (rounds.go) or on the call's own stream
+// (converse.go), or else as a handle (handle.go). All of them name the run and the
+// question in what they send, so an answer needs no record here and survives a restart.
 package mcpdoor
 
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"io"
 	"log/slog"
 	"net/http"
@@ -16,7 +20,6 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 	"github.com/mark3labs/mcp-go/server"
 
-	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/configs"
 	"github.com/meshd/meshd/expose/internal/web"
 )
@@ -31,6 +34,8 @@ const (
 // A Door is the MCP endpoint of a node.
 type Door struct {
 	gate      web.Gate
+	patience  time.Duration // how long a request waits for its run
+	dialogs   dialogs
 	server    *server.MCPServer
 	transport *server.StreamableHTTPServer
 
@@ -41,29 +46,18 @@ type Door struct {
 	endStreams context.CancelFunc
 }
 
-// An exchange is what the door knows of a request beyond what the library passes on.
-type exchange struct {
-	caller call.Caller
-	name   string // of the tool, as the caller gave it
-
-	Method mcp.MCPMethod `json:"method"`
-	Params struct {
-		Meta struct {
-			Key     json.RawMessage `json:"meshd/key"`
-			Context json.RawMessage `json:"meshd/context"`
-		} `json:"_meta"`
-	} `json:"params"`
-}
-
 // New returns a door, which must be closed.
 func New(node *configs.Config, gate web.Gate, logger *slog.Logger) *Door {
-	d := &Door{gate: gate}
+	d := &Door{gate: gate, patience: node.Expose.Wait}
 	d.streams, d.endStreams = context.WithCancel(context.Background())
 
 	hooks := new(server.Hooks)
 	hooks.AddAfterListTools(d.filterTools)
 	hooks.AddBeforeCallTool(d.routeCall)
-	d.server = server.NewMCPServer(node.Name, node.Version, server.WithToolCapabilities(true), server.WithHooks(hooks))
+	hooks.AddAfterInitialize(func(_ context.Context, _ any, _ *mcp.InitializeRequest, result *mcp.InitializeResult) {
+		result.Capabilities.Extensions = nil // tasks are for the stateless revision
+	})
+	d.server = server.NewMCPServer(node.Name, node.Version, server.WithToolCapabilities(true), server.WithHooks(hooks), server.WithExtensions(extensions()))
 	d.transport = server.NewStreamableHTTPServer(d.server,
 		server.WithSessionIdManagerResolver(sessions{}),
 		server.WithSessionIdleTTL(sessionIdle),
@@ -79,32 +73,38 @@ func New(node *configs.Config, gate web.Gate, logger *slog.Logger) *Door {
 
 // Serve implements [web.Handler].
 func (d *Door) Serve(w http.ResponseWriter, r web.Request) {
-	x := &exchange{caller: r.Caller}
-	if refusal := web.Peek(r.Payload, x); refusal != nil {
+	x, refusal := newExchange(r)
+	switch {
+	case refusal != nil:
 		web.RefuseRPC(w, refusal)
-		return
-	}
-	if id := r.Header.Get(server.HeaderKeySessionID); id != "" && !ownSessions(r.Caller).owns(id) {
-		web.RefuseRPC(w, call.Errorf(call.NotFound, "there is no such session; initialize a new one"))
-		return
-	}
-	// A host sends this when it stops waiting, which does not cancel a run. The
-	// library would also let a stateless caller end anyone's wait with it.
-	if x.Method == mcp.MethodNotificationCancelled {
+	case x.Method == mcp.MethodNotificationCancelled:
+		// A host sends this when it stops waiting, which does not cancel a run. The
+		// library would also let a stateless caller end anyone's wait with it.
 		w.WriteHeader(http.StatusAccepted)
-		return
+	case x.closesDialog():
+		d.closeDialog(r.Context(), x)
+		w.WriteHeader(http.StatusAccepted)
+	case x.concernsTasks():
+		d.serveExtension(r.Context(), response{w, x.ID}, x)
+	default:
+		d.passOn(w, r, x)
 	}
+}
 
-	ctx := web.With(r.Context(), x)
+// passOn hands a request to the library.
+func (d *Door) passOn(w http.ResponseWriter, r web.Request, x *exchange) {
+	ctx, end := context.WithCancel(web.With(r.Context(), x))
+	defer end()
+	x.silence = end
 	if r.Method == http.MethodGet || x.Method == mcp.MethodSubscriptionsListen {
-		var end context.CancelFunc
-		ctx, end = context.WithCancel(ctx)
-		defer end()
 		defer context.AfterFunc(d.streams, end)()
 	}
 	req := r.WithContext(ctx)
 	req.Body = io.NopCloser(bytes.NewReader(r.Payload))
 	d.transport.ServeHTTP(w, req)
+	if x.sequel != nil {
+		x.sequel(r.Context(), response{w, x.ID})
+	}
 }
 
 // EndStreams ends the streams on which hosts listen for changes, now and from now on.

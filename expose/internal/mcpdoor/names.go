@@ -19,7 +19,8 @@ var (
 
 // Names returns each tool's name by address: the address with __ for /. One that
 // would not be a valid name, or that of another tool too, gets a hash of the address.
-// Of tools that collide, the one whose address is that very name keeps it.
+// Of tools that collide, the one whose address is that very name keeps it. The
+// names of the run tools are never given out.
 func Names(tools []call.Tool) map[string]string {
 	claims := map[string]int{}
 	for _, t := range tools {
@@ -28,7 +29,7 @@ func Names(tools []call.Tool) map[string]string {
 	names := make(map[string]string, len(tools))
 	for _, t := range tools {
 		name := plainName(t.Address)
-		if goodName.MatchString(name) && (claims[name] == 1 || name == t.Address) {
+		if goodName.MatchString(name) && !isRunTool(name) && (claims[name] == 1 || name == t.Address) {
 			names[t.Address] = name
 			continue
 		}

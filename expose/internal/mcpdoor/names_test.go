@@ -20,6 +20,7 @@ func TestNames(t *testing.T) {
 		"a name starts with a letter":     {"2fa": "t2fa_46897518", "退款": "t__f1c91e1d"},
 		"the very name keeps it":          {"a__b": "a__b", "a/b": "a__b_c14cddc0"},
 		"neither keeps a shared name":     {"a/b__c": "a__b__c_bbed5037", "a__b/c": "a__b__c_e6f83604"},
+		"a run tool's name is taken":      {"meshd_wait": "meshd_wait_3ff186f0", "meshd_waits": "meshd_waits"},
 		"a hashed name gives way":         {"t2fa_46897518": "t2fa_46897518", "2fa": "t2fa_2587675d"},
 	} {
 		t.Run(name, func(t *testing.T) {

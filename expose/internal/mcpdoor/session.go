@@ -17,7 +17,14 @@ import (
 // sessions makes the ids of one caller's sessions. An id is a random part and a hash
 // of that and the caller. So it is of no use to another caller, and it needs no
 // record: a host's session outlives a restart of the node.
-type sessions struct{ owner string }
+type sessions struct {
+	owner   string
+	elicits bool // the host that asks for a session can show forms
+}
+
+// elicitMark starts the id of a session whose host can show forms. A host says so only
+// once, and the id is all that is left of that after a restart.
+const elicitMark = "e-"
 
 func ownSessions(c call.Caller) sessions {
 	return sessions{owner: c.Tenant + " " + c.String()}
@@ -39,11 +46,19 @@ func (s sessions) ResolveSessionIdManager(r *http.Request) server.SessionIdManag
 	if r == nil {
 		return s
 	}
-	return ownSessions(web.From[exchange](r.Context()).caller)
+	x := web.From[exchange](r.Context())
+	s = ownSessions(x.caller)
+	s.elicits = x.Params.Capabilities.showsForms()
+	return s
 }
 
 // Generate implements [server.SessionIdManager].
-func (s sessions) Generate() string { return s.id(rand.Text()) }
+func (s sessions) Generate() string {
+	if s.elicits {
+		return s.id(elicitMark + rand.Text())
+	}
+	return s.id(rand.Text())
+}
 
 // Validate implements [server.SessionIdManager].
 func (s sessions) Validate(id string) (terminated bool, err error) {

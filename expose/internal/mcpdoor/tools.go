@@ -26,6 +26,7 @@ type table struct {
 type entry struct {
 	address     string
 	wrappedArgs bool
+	typed       bool // it is listed with an output schema
 }
 
 // Refresh takes in the gate's tools, and tells the hosts if they have changed. Each
@@ -41,7 +42,7 @@ func (d *Door) Refresh() {
 	names := Names(t.source)
 	for _, source := range t.source {
 		tool, wrapped := describe(source, names[source.Address])
-		t.byName[tool.Name] = entry{source.Address, wrapped}
+		t.byName[tool.Name] = entry{address: source.Address, wrappedArgs: wrapped, typed: tool.RawOutputSchema != nil}
 		served = append(served, server.ServerTool{Tool: tool, Handler: d.call})
 	}
 	d.tools.Store(t)
@@ -54,6 +55,9 @@ func (d *Door) filterTools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, 
 		e, ok := tools.byName[t.Name]
 		return !ok || !d.gate.Allows(caller, e.address)
 	})
+	if len(result.Tools) > 0 { // or there can be no run to steer
+		result.Tools = append(result.Tools, runTools()...)
+	}
 }
 
 func (d *Door) routeCall(ctx context.Context, _ any, req *mcp.CallToolRequest) {

@@ -16,6 +16,7 @@ const (
 	MetaKey     = "meshd/key"
 	MetaContext = "meshd/context"
 	MetaRun     = "meshd/run"
+	MetaStatus  = "meshd/status"
 	MetaError   = "meshd/error"
 	MetaPending = "meshd/pending"
 	MetaPause   = "meshd/pause"

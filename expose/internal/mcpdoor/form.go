@@ -1,0 +1,107 @@
+package mcpdoor
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/internal/jsonvalue"
+)
+
+// A form is a question as elicitation asks it. No field is prefilled: some clients
+// submit a default that the user never saw.
+type form struct {
+	// The key names the question and the layout, so a filled form can be read when
+	// its question has gone, and can settle no other.
+	key    string
+	text   string
+	schema json.RawMessage
+}
+
+// A layout says where a filled form has its answer. For all but wholeForm, it is also
+// the name of the form's only field.
+type layout string
+
+const (
+	yesOrNo   layout = "confirm"
+	oneValue  layout = "answer"
+	jsonText  layout = "json"   // for a schema that no form can express
+	wholeForm layout = "fields" // the answer is an object, with a field for each property
+)
+
+func newForm(q call.Pause) form {
+	l, schema := layOut(q)
+	return form{key: q.ID + ":" + string(l), text: q.Text, schema: schema}
+}
+
+func layOut(q call.Pause) (layout, json.RawMessage) {
+	switch {
+	case q.Kind == call.Confirm:
+		return yesOrNo.with(field{Type: "boolean", Title: "Yes"})
+	case q.Kind == call.Select:
+		return oneValue.with(field{Type: "string", Title: "Answer", Enum: q.Choices})
+	case q.Schema == nil:
+		return oneValue.with(field{Type: "string", Title: "Answer"})
+	}
+	if f, ok := fieldFor(q.Schema); ok {
+		return oneValue.with(f)
+	}
+	if schema, ok := flatten(q.Schema); ok {
+		return wholeForm, schema
+	}
+	return jsonText.with(field{Type: "string", Title: "Answer, as JSON", Description: "JSON that fits this schema: " + string(q.Schema)})
+}
+
+// with returns the layout and the schema of a form with one field.
+func (l layout) with(f field) (layout, json.RawMessage) {
+	return l, fmt.Appendf(nil, `{"type":"object","properties":{%q:%s},"required":[%[1]q]}`, l, f.json())
+}
+
+// params returns the request for a form, with notes before the question.
+func (f form) params(notes []string) mcp.ElicitationParams {
+	return mcp.ElicitationParams{Message: strings.Join(append(slices.Clip(notes), f.text), "\n\n"), RequestedSchema: f.schema}
+}
+
+func parseKey(key string) (pause string, l layout, ok bool) {
+	i := strings.LastIndexByte(key, ':')
+	l = layout(key[i+1:])
+	return key[:max(i, 0)], l, i > 0 && slices.Contains([]layout{yesOrNo, oneValue, jsonText, wholeForm}, l)
+}
+
+// A filledForm is the result of elicitation, with its numbers as they were sent.
+type filledForm struct {
+	Action  mcp.ElicitationResponseAction `json:"action"`
+	Content json.RawMessage               `json:"content"`
+}
+
+// read returns the answer in a filled form, or nil if the user gave none.
+func (l layout) read(f filledForm) (json.RawMessage, *call.Error) {
+	switch {
+	case f.Action == mcp.ElicitationResponseActionDecline && l == yesOrNo:
+		return json.RawMessage("false"), nil
+	case f.Action != mcp.ElicitationResponseActionAccept:
+		return nil, nil
+	}
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(f.Content, &fields) // what is no object has no fields
+	value := fields[string(l)]
+	switch {
+	case len(fields) == 0:
+		// Even if no field is required: a script would take the empty object for a yes.
+		return nil, call.Errorf(call.InvalidArgs, "the form came back empty; fill it in")
+	case l == wholeForm:
+		return f.Content, nil
+	case value == nil:
+		return nil, call.Errorf(call.InvalidArgs, "the form came back without its field %q; fill that in", l)
+	}
+	if text, ok := jsonvalue.Text(value); ok && l == jsonText {
+		if value = json.RawMessage(text); !json.Valid(value) {
+			return nil, call.Errorf(call.InvalidArgs, "the answer is not JSON; put text in double quotes")
+		}
+	}
+	return value, nil
+}
