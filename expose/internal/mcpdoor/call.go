@@ -43,7 +43,7 @@ func (w *wait) start(ctx context.Context, args json.RawMessage) *call.Error {
 }
 
 func (d *Door) request(x *exchange, args json.RawMessage) (call.Request, *call.Error) {
-	tool, ok := d.tools.Load().byName[x.name]
+	tool, ok := d.lookUp(x.name)
 	if !ok || !d.gate.Allows(x.caller, tool.address) {
 		return call.Request{}, call.NoTool(x.name)
 	}

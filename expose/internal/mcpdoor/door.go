@@ -52,6 +52,7 @@ func New(node *configs.Config, gate web.Gate, logger *slog.Logger) *Door {
 	d.streams, d.endStreams = context.WithCancel(context.Background())
 
 	hooks := new(server.Hooks)
+	hooks.AddBeforeListTools(func(context.Context, any, *mcp.ListToolsRequest) { d.Refresh() }) // as in lookUp
 	hooks.AddAfterListTools(d.filterTools)
 	hooks.AddBeforeCallTool(d.routeCall)
 	hooks.AddAfterInitialize(func(_ context.Context, _ any, _ *mcp.InitializeRequest, result *mcp.InitializeResult) {

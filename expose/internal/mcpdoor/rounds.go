@@ -45,7 +45,7 @@ func (w *wait) resume(ctx context.Context, state string) *call.Error {
 		}
 		return refusal
 	}
-	if tool, listed := w.door.tools.Load().byName[w.x.name]; listed && tool.address != w.run.Tool {
+	if tool, listed := w.door.lookUp(w.x.name); listed && tool.address != w.run.Tool {
 		return foreign
 	}
 	forms := w.x.Params.InputResponses

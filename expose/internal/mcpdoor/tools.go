@@ -49,6 +49,17 @@ func (d *Door) Refresh() {
 	d.server.SetTools(served...)
 }
 
+// lookUp finds a tool by name. The gate has a new tool a moment before the door is told,
+// and a caller may have learnt of it through another door.
+func (d *Door) lookUp(name string) (entry, bool) {
+	if e, ok := d.tools.Load().byName[name]; ok {
+		return e, true
+	}
+	d.Refresh()
+	e, ok := d.tools.Load().byName[name]
+	return e, ok
+}
+
 func (d *Door) filterTools(ctx context.Context, _ any, _ *mcp.ListToolsRequest, result *mcp.ListToolsResult) {
 	caller, tools := web.From[exchange](ctx).caller, d.tools.Load()
 	result.Tools = slices.DeleteFunc(slices.Clone(result.Tools), func(t mcp.Tool) bool {

@@ -107,7 +107,7 @@ func (w *wait) result() (result *mcp.CallToolResult) {
 		result = outcome(w.run)
 	default:
 		// After a restart, a peer's tool may not be listed again yet.
-		tool, listed := w.door.tools.Load().byName[w.x.name]
+		tool, listed := w.door.lookUp(w.x.name)
 		result = handle(w.run, w.x.elicits(), tool.typed || !listed)
 	}
 	for _, note := range w.notes {
