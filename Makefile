@@ -1,7 +1,7 @@
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 TYPESCRIPT    := typescript@5.9.3
 
-.PHONY: build test race vet lint types tidy check fuzz bench
+.PHONY: build test race vet lint types hosts tidy check fuzz bench
 
 build:
 	CGO_ENABLED=0 go build -o bin/meshd ./cmd/meshd
@@ -23,11 +23,15 @@ lint: $(GOLANGCI_LINT)
 types:
 	npm exec --yes --package=$(TYPESCRIPT) -- tsc --project .
 
+# Needs npm. The tests that use the official TypeScript MCP clients are skipped without them.
+hosts:
+	npm install --prefix integration/testdata/hosts --no-package-lock --ignore-scripts
+
 tidy:
 	go mod tidy -diff
 
 # All that CI runs.
-check: tidy vet test lint types race
+check: tidy vet hosts test lint types race
 
 fuzz:
 	go test ./envelope -run '^$$' -fuzz FuzzVerify -fuzztime 30s

@@ -109,6 +109,10 @@ func (h host) send(params *mcp.CallToolParams) outcome {
 	if err != nil {
 		return outcome{err: err}
 	}
+	return outcomeOfResult(result)
+}
+
+func outcomeOfResult(result *mcp.CallToolResult) outcome {
 	o := outcome{text: result.Content[0].(*mcp.TextContent).Text, code: codeIn(result.Meta)}
 	o.run, _ = result.Meta["meshd/run"].(string)
 	if status, ok := result.Meta["meshd/status"].(string); ok {

@@ -49,6 +49,7 @@ func TestPauseTwoHopsAwayIsAnsweredByEachRoute(t *testing.T) {
 		"stateless elicitation":    {call.AskUser, byElicitation(stateless)},
 		"elicitation in a session": {call.AskUser, byElicitation(sessions)},
 		"task":                     {call.AskUser, byTask},
+		"task in TypeScript":       {call.AskUser, byTypeScriptTask},
 		"handle":                   {call.AskCaller, byHandle},
 		"A2A":                      {call.AskUser, byA2A},
 		"command line":             {call.AskUser, byCLI},
@@ -125,6 +126,19 @@ func byTask(t *testing.T, a *node) route {
 		result: func() string {
 			return decode[struct{ Result string }](t, string(h.await(id, "completed").Result.Result.StructuredContent)).Result
 		},
+	}
+}
+
+func byTypeScriptTask(t *testing.T, a *node) route {
+	needTypeScript(t)
+	c := a.tsCall(t, "task", "order", `{}`)
+	return route{
+		asked: func(text string) func(bool) {
+			reply := c.form(text)
+			return func(yes bool) { reply("accept", fmt.Sprintf(`{"confirm":%t}`, yes)) }
+		},
+		repeat: func() {}, // this client cannot be made to; byTask does
+		result: func() string { return c.result().text },
 	}
 }
 
