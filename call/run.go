@@ -24,8 +24,8 @@ type Run struct {
 
 	// Effects reports whether an ended run may have left something done.
 	Effects bool `json:"-"`
-	// Unsettled is set along with Effects if the run was one step that is not safe to
-	// repeat, and was cut off in flight. It may well have succeeded.
+	// Unsettled is set along with Effects if the run was a single step, and was cut off
+	// in flight. It may well have succeeded.
 	Unsettled bool `json:"-"`
 	// Guest is set along with Joined if another call started the run, and the
 	// request shares only its business key.

@@ -49,8 +49,8 @@ type Ref struct {
 	Waiter string `json:"waiter,omitempty"`
 }
 
-// A Query selects the runs that Caller started or joined. For an operator who
-// names no Tools, it selects all runs of the node. Zero fields match anything.
+// A Query selects the runs that Caller started or joined. For an operator, it
+// selects those of all callers. Zero fields match anything.
 type Query struct {
 	Caller   Caller    `json:"caller"`
 	Node     string    `json:"node,omitempty"` // for an operator: the node to ask, as in "hub/site"; not with Tools

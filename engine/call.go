@@ -5,10 +5,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshd/meshd/call"
-	"github.com/meshd/meshd/engine/internal/script"
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/wait"
 )
@@ -27,6 +27,8 @@ const (
 	// undoRetries is how often an undo's call is tried again after it has run out of
 	// time with nothing done, as it does when its target goes down.
 	undoRetries = 2
+	// undoPriority is ahead of any workflow's, since an undo has only so long to get a slot.
+	undoPriority = -1
 )
 
 // keyOf returns the key of a step's current attempt.
@@ -58,6 +60,9 @@ func (x *execution) requestOf(s *step) call.Request {
 		req.Deadline = earliest(req.Deadline, s.Since.Add(*s.spec.Timeout))
 	case x.undo != nil:
 		req.Deadline = s.Since.Add(x.e.cfg.Node.UndoTimeout)
+	}
+	if x.undo != nil {
+		req.Priority = undoPriority
 	}
 	if s.spec.Source != "" {
 		req.Script = &call.Script{File: inlineFile, Text: s.spec.Source, Dir: x.dir()}
@@ -145,11 +150,12 @@ func (x *execution) retriesAfter(s *step, child call.Run) int {
 
 // failed ends a call with a failure, or tries it again if it has retries left.
 func (x *execution) failed(s *step, failure *call.Error, retries int) {
-	if s.Kind == script.Call && s.Abandoned && !s.Effects {
-		x.retry(s, x.e.now()) // its own run had cancelled it, and has been resumed
+	if s.Revisit {
+		x.retry(s, x.e.now())
 		return
 	}
-	if s.Abandoned = false; s.Kind == stepRecall || s.Failures >= retries {
+	s.Abandoned = false
+	if s.Kind == stepRecall || s.Failures >= retries {
 		x.fail(s, failure)
 		return
 	}
@@ -177,7 +183,10 @@ func (x *execution) heard(s *step, child call.Run) {
 		return
 	}
 
-	below := waiting{Pending: child.Pending, Awaits: child.Awaits}
+	// An answer to a question under an id of this run's would settle this run's own.
+	below := waiting{Awaits: child.Awaits, Pending: slices.DeleteFunc(slices.Clone(child.Pending), func(p call.Pause) bool {
+		return strings.HasPrefix(p.ID, x.id)
+	})}
 	if id := address.BareID(child.ID); child.Guest && !slices.Contains(below.Awaits, id) {
 		below.Awaits = append(slices.Clip(below.Awaits), id)
 	}
@@ -193,23 +202,26 @@ func (x *execution) heard(s *step, child call.Run) {
 
 func (x *execution) childEnded(s *step, child call.Run) {
 	child.Error = cmp.Or(child.Error, call.Errorf(call.ToolError, "%s failed and gave no reason", s.Target))
-	mayNeedUndo := child.Unsettled && s.Undo && !s.Guest
-	if child.Effects && !mayNeedUndo {
-		x.tookEffect(s, child.Status == call.Completed)
-	}
+	mine := child.Effects && !s.Guest
 	switch {
 	case child.Status == call.Completed:
+		if child.Effects {
+			x.tookEffect(s, true)
+		}
 		s.Abandoned = false
 		x.settle(s, orNull(child.Result), nil)
-	case s.Kind == script.Call && s.Abandoned && child.Effects && !s.Guest:
-		x.resumeCancelled(s)
-	case !mayNeedUndo:
-		x.failed(s, child.Error, x.retriesAfter(s, child))
-	case s.Kind == stepRecall:
-		x.askWhatHappened(s, "it was stopped while it was under way, and its run is now being undone")
-	default:
-		s.Abandoned, s.Effects = true, true // so that it is recalled if the run comes to undo
+	case mine && s.Revisit:
+		x.resumeChild(s)
+	case mine && child.Unsettled && x.unwinding != nil:
+		x.askWhatHappened(s, "it was cut off ("+child.Error.Error()+"), and its run is being undone")
+	case mine && child.Unsettled && s.Undo:
+		s.Abandoned = true // so that it is recalled if the run comes to undo
 		x.fail(s, child.Error)
+	default:
+		if child.Effects {
+			x.tookEffect(s, false)
+		}
+		x.failed(s, child.Error, x.retriesAfter(s, child))
 	}
 }
 

@@ -21,7 +21,8 @@ type batch struct {
 	steps  map[int]*step
 	events []call.Event
 	chores []Chore
-	ready  []*step // to begin after the commit
+	freed  []string // the children whose business keys are to be freed
+	ready  []*step  // to begin after the commit
 }
 
 var errLostRun = errors.New("the run has another owner or a new signal")
@@ -173,6 +174,11 @@ func (x *execution) writeRow(tx *store.Tx, r *row, wakeAt sql.NullInt64, leaving
 // settleKeys starts the retention of an ended run's keys. A run that leaves
 // nothing done frees its business key, so that the work can be asked for again.
 func (x *execution) settleKeys(tx *store.Tx, now time.Time) error {
+	for _, child := range x.next.freed {
+		if _, err := dedupe.Release(tx, child); err != nil {
+			return err
+		}
+	}
 	if x.end == nil {
 		return nil
 	}

@@ -134,15 +134,27 @@ func execute(t *rapid.T, db *store.Store, statements string) {
 // finishAll calls the first script, and waits until no run is left or the node is in trouble.
 func finishAll(n *bareNode, args string) (call.Run, error) {
 	run, err := n.Start(n.troubled, call.Request{Tool: "script0", Args: []byte(args), Key: "k"})
+	operator := call.Caller{Operator: true}
 	for err == nil {
-		var live call.Page
-		if live, err = n.List(n.troubled, call.Query{Caller: call.Caller{Operator: true}, Status: call.Running, Limit: 1}); err != nil {
+		var page call.Page
+		if page, err = n.List(n.troubled, call.Query{Caller: operator, Limit: call.MaxPage}); err != nil {
 			break
 		}
-		if len(live.Runs) == 0 {
+		live := slices.DeleteFunc(page.Runs, func(r call.Run) bool { return r.Status.Ended() })
+		if len(live) == 0 {
 			return n.Watch(n.troubled, call.Ref{ID: run.ID}, 0)
 		}
-		_, err = n.Watch(n.troubled, call.Ref{ID: live.Runs[0].ID, Caller: call.Caller{Operator: true}}, live.Runs[0].Cursor)
+		oldest := live[len(live)-1]
+		ref := call.Ref{ID: oldest.ID, Caller: operator}
+		if len(oldest.Pending) > 0 {
+			// Only work that was cancelled is asked about, and that has done nothing.
+			err = n.Answer(n.troubled, ref, call.Answer{Pause: oldest.Pending[0].ID, Value: []byte(`{"outcome": "retry"}`)})
+			if err != nil && call.AsError(err).Code == call.NotFound {
+				err = nil // the run has moved on since it was listed
+			}
+		} else {
+			_, err = n.Watch(n.troubled, ref, oldest.Cursor)
+		}
 	}
 	return run, err
 }

@@ -26,12 +26,18 @@ func (x *execution) openStep(spec script.Step, in script.Input) {
 		s = &step{n: spec.N, stepState: stepState{
 			Kind: spec.Kind, Target: x.targetOf(spec), Phase: x.phase, Opened: x.played - 1, Since: in.At, Undo: spec.Undo && x.undo == nil,
 		}}
-	case s.Kind != spec.Kind || s.Target != spec.Address && spec.Source == "":
-		x.diverge(spec.N)
+	case s.Fresh:
+		s.Fresh, begun = false, false
+		x.save(s) // before the attempt is made
 	}
 	s.spec, s.begun, s.doubt = spec, begun, begun
 	x.open[s.n] = s
 	x.next.ready = append(x.next.ready, s)
+}
+
+// matches reports whether a step of the journal is the one that a replay asks for.
+func (s *step) matches(spec script.Step) bool {
+	return s.Kind == spec.Kind && (s.Target == spec.Address || spec.Source != "")
 }
 
 // targetOf returns the address that a step calls. That of an inline workflow starts

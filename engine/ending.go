@@ -98,7 +98,15 @@ func (x *execution) abandon(s *step) {
 	case s.Kind == script.Call && (s.doubt || s.begun && !s.dock.close()): // else every try was refused, and there will be no other
 		s.Abandoned = true
 		x.next.chores = append(x.next.chores, cancelChore(x.refOf(s)))
-	case s.Kind == stepFunc && !x.tool.ReadOnly && (s.doubt && (s.Sent || x.tool.repeatable) || s.Pause != nil && s.Pause.Kind == call.Settle):
-		x.effects, x.end.unsettled = true, !x.tool.repeatable // only its run's end abandons a function
+	case s.Kind == stepFunc && !x.tool.ReadOnly && x.cutOff(s):
+		x.effects, x.end.unsettled = true, true // only its run's end abandons a function
 	}
+}
+
+// cutOff reports whether an attempt of a Go function may have begun, and has no outcome.
+func (x *execution) cutOff(s *step) bool {
+	if s.Pause != nil {
+		return s.Pause.Kind == call.Settle
+	}
+	return s.doubt && (s.Sent || x.tool.repeatable)
 }

@@ -130,7 +130,9 @@ func (x *execution) begin() error {
 
 func (x *execution) cycle() error {
 	for {
-		x.tick(x.e.now())
+		if x.end == nil {
+			x.tick(x.e.now())
+		}
 		if x.err != nil {
 			return x.err
 		}
@@ -169,6 +171,9 @@ func (x *execution) cycle() error {
 
 // tick acts on what the passing of time has brought about.
 func (x *execution) tick(now time.Time) {
+	if x.crashes > 0 && !now.Before(x.probationEnd()) {
+		x.crashes, x.next.dirty = 0, true
+	}
 	if d := x.deadline(); !d.IsZero() && !now.Before(d) {
 		x.halt = call.Errorf(call.DeadlineExceeded, "%s did not end by its deadline", x.req.Tool)
 	}
@@ -178,9 +183,6 @@ func (x *execution) tick(now time.Time) {
 	}
 	for _, s := range x.overdue(now) {
 		x.expire(s)
-	}
-	if x.crashes > 0 && !now.Before(x.probationEnd()) {
-		x.crashes, x.next.dirty = 0, true
 	}
 }
 

@@ -114,6 +114,8 @@ func (x *execution) attempted(s *step, outcome call.Outcome, err error) {
 		} else {
 			x.ask(s, p)
 		}
+	case x.halt != nil && coded && !unknown:
+		s.Sent = false // it says that it has stopped with nothing done
 	case x.halt != nil || x.e.ctx.Err() != nil:
 		s.doubt = true // it was cut off, so its error proves nothing
 	case unknown:

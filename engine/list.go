@@ -37,7 +37,7 @@ func list(db *store.Reader, q call.Query) (call.Page, error) {
 		return call.Page{}, err
 	}
 	args := []any{
-		q.Caller.Operator && q.Tools == nil, q.Caller.Tenant, q.Caller.String(),
+		q.Caller.Operator, q.Caller.Tenant, q.Caller.String(),
 		string(tools), string(q.Status), q.ThreadID, address.BareID(q.ThreadID), q.Since.UnixMilli(),
 	}
 	page := call.Page{Runs: []call.Run{}}

@@ -110,6 +110,11 @@ func (x *execution) ask(s *step, p call.Pause) {
 
 // askWhatHappened pauses a step whose outcome nobody here can know.
 func (x *execution) askWhatHappened(s *step, why string) {
+	if s.Kind == stepRecall && !s.Undo { // no answer would change what is undone
+		x.tookEffect(s, false)
+		x.fail(s, call.Errorf(call.OutcomeUnknown, "%s", why))
+		return
+	}
 	x.ask(s, call.Pause{
 		Kind: call.Settle, Ask: call.AskOperator, Code: call.OutcomeUnknown,
 		Text: fmt.Sprintf("The call of %s with the key %s may or may not have happened: %s. Find out, and answer %s.", s.Target, x.keyOf(s), why, verdicts),
@@ -135,7 +140,8 @@ func (x *execution) takeAnswer(s *step) error {
 	if value == nil {
 		value = p.Default
 	}
-	switch s.Pause = nil; {
+	s.Pause = nil
+	switch {
 	case value == nil:
 		x.settle(s, nil, call.Errorf(call.DeadlineExceeded, "nobody answered %.200q in time", p.Text))
 	case p.Kind == call.Settle:
@@ -152,7 +158,8 @@ func (x *execution) takeAnswer(s *step) error {
 func (x *execution) takeVerdict(s *step, value json.RawMessage) {
 	var v verdict
 	_ = json.Unmarshal(value, &v) // checkAnswer has passed it
-	switch s.Abandoned = false; {
+	s.Abandoned, s.Revisit = false, false
+	switch {
 	case v.Outcome == "happened":
 		x.tookEffect(s, true)
 		x.settle(s, orNull(v.Result), nil)

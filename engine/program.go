@@ -76,14 +76,20 @@ func (x *execution) replay(journal map[int]*step) (err error) {
 	for _, s := range outcomes(journal) {
 		switch {
 		case x.err != nil || x.lost:
-			return x.err
 		case s.Kind == stepUnwind:
 			x.unwind(s)
-		case x.end != nil || x.open[s.n] == nil:
-			x.diverge(s.n)
-		default:
+		case x.end == nil && x.open[s.n] != nil:
 			x.deliver(s)
+		case s.Spare:
+			x.close(s)
+			x.account(s)
+			x.takeTurn()
+		default:
+			x.diverge(s.n)
 		}
+	}
+	if x.lost {
+		return x.err
 	}
 	for _, s := range x.open {
 		s.EndedAt = time.Time{} // if it was set, the run had failed and has been resumed
@@ -111,7 +117,7 @@ func (x *execution) settle(s *step, result json.RawMessage, failure *call.Error)
 	x.crashes = 0
 	x.save(s)
 	x.deliver(s)
-	if x.tool.script == nil {
+	if x.tool.script == nil && x.end != nil && x.end.err == nil {
 		s.result = nil // it is the run's result, and nothing will replay it
 	}
 }
@@ -168,6 +174,10 @@ func (x *execution) play(cause *step, in script.Input) {
 		x.log(turn.Events...)
 	}
 	for _, spec := range turn.Steps {
+		if old := x.journal[spec.N]; old != nil && !old.matches(spec) {
+			x.diverge(spec.N)
+			return
+		}
 		x.openStep(spec, in)
 	}
 	for _, n := range turn.Dropped {
@@ -193,7 +203,7 @@ func (x *execution) returned(result json.RawMessage, failure *call.Error) {
 		return
 	}
 	x.finish(result, failure)
-	if x.end.err == nil {
+	if x.end.err == nil && x.journal == nil {
 		// Not after the commit: by then its memory has left the processor's cache.
 		x.program.Close()
 		x.program = nil
@@ -208,6 +218,12 @@ func (x *execution) diverge(n int) {
 // undone either.
 func (x *execution) lose(why *call.Error) {
 	x.lost, x.effects = true, true
+	for n, s := range x.journal {
+		delete(x.open, n)
+		if s.turn == 0 && s.Kind != stepUndo {
+			s.begun, s.doubt, x.open[n] = true, true, s
+		}
+	}
 	if slices.ContainsFunc(outcomes(x.journal), func(s *step) bool { return s.Undo }) {
 		why.Message += "; its undos cannot be run"
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/meshd/meshd/call"
@@ -14,19 +15,19 @@ import (
 	"github.com/meshd/meshd/internal/store"
 )
 
-// Resume has a run go on, for an operator. One that lives looks again at all that it
-// waits for; no question is answered, apart from whether to run one that was held back.
-// One that has failed is taken up from its journal, with no deadline.
-func (e *Engine) Resume(ctx context.Context, id string, by call.Caller) error {
-	ref := call.Ref{ID: id, Caller: by}
+// Resume has a run go on, at the request of an operator. One that lives looks again at
+// all that it waits for; no question is answered, apart from whether to run one that was
+// held back. One that has failed is taken up from its journal, with no deadline.
+func (e *Engine) Resume(ctx context.Context, id string, by call.Request) error {
+	ref := call.Ref{ID: id, Caller: by.Caller}
 	run, _, err := find(e.cfg.Store.Read(), ref)
 	switch {
 	case err != nil:
 		return e.readError(err)
 	case len(run.Pending) == 1 && isHeldBack(id, run.Pending[0]):
-		return e.Answer(ctx, ref, call.Answer{Pause: run.Pending[0].ID, Value: json.RawMessage("true"), By: by.String()})
+		return e.Answer(ctx, ref, call.Answer{Pause: run.Pending[0].ID, Value: json.RawMessage("true"), By: by.Caller.String()})
 	case run.Status.Ended():
-		err = e.revive(ctx, run)
+		err = e.revive(ctx, run, by.Parent)
 	}
 	if err != nil {
 		return e.writeError(err)
@@ -35,16 +36,12 @@ func (e *Engine) Resume(ctx context.Context, id string, by call.Caller) error {
 	return nil
 }
 
-// revive makes a failed run a live one. So it does with one that its parent cancelled,
-// since the parent cannot go on without it.
-func (e *Engine) revive(ctx context.Context, run call.Run) error {
+// revive makes a failed run a live one. Asker is the run that asks for that, if one does.
+func (e *Engine) revive(ctx context.Context, run call.Run, asker string) error {
 	db := e.cfg.Store.Read()
 	req, program, err := readRequest(db, run.ID)
 	if err != nil {
 		return err
-	}
-	if run.Status == call.Completed || run.Status == call.Aborted && req.Parent == "" {
-		return call.Errorf(call.InvalidArgs, "run %s is %s, and only one that is paused or has failed can be resumed; make a new call", run.ID, run.Status)
 	}
 	tool, err := e.toolOf(program, req)
 	if err != nil {
@@ -54,15 +51,23 @@ func (e *Engine) revive(ctx context.Context, run call.Run) error {
 	if err != nil {
 		return err
 	}
-	if journal[unwindStep] != nil {
-		return call.Errorf(call.InvalidArgs, "run %s has begun to undo its work, so it cannot go on; make a new call", run.ID)
-	}
 
-	again, turns := rewind(journal)
-	for _, s := range again {
-		if err := e.prepareAgain(ctx, req.Caller, s); err != nil {
-			return err
-		}
+	// A run that fails cancels its children, and cannot go on without them. For a parent
+	// on a peer, this node's operator must be able to speak.
+	forParent := req.Parent != "" && (req.Parent == asker || req.Parent != address.BareID(req.Parent))
+	switch {
+	case run.Status == call.Completed || run.Status == call.Aborted && !forParent:
+		return cannotResume(run, "it is "+string(run.Status))
+	case journal[unwindStep] != nil:
+		return cannotResume(run, "it has begun to undo its work")
+	case program == programErrand && e.errands[req.Tool].End != nil:
+		return cannotResume(run, "what it stood on was deleted when it ended")
+	}
+	turns, rewound := rewind(journal, e.now())
+	if rewound == 0 && slices.ContainsFunc(outcomes(journal), func(s *step) bool {
+		return s.Err != nil && s.Err.Code == run.Error.Code && strings.HasSuffix(run.Error.Message, s.Err.Message)
+	}) {
+		return cannotResume(run, "it took other steps after the failure that ended it, and to try that again could repeat their work")
 	}
 	// The execution that ended the run may still be showing it so.
 	if err := e.retired.Until(ctx, func() bool { return !e.executionOf(run.ID).ended() }); err != nil {
@@ -70,7 +75,10 @@ func (e *Engine) revive(ctx context.Context, run call.Run) error {
 	}
 
 	req.Deadline = time.Time{}
-	keys, _ := e.judge(tool, req, e.now()) // it was judged when it started
+	var keys dedupe.Call
+	if program != programErrand {
+		keys, _ = e.judge(tool, req, e.now()) // it was judged when it started
+	}
 	return e.cfg.Store.Write(func(tx *store.Tx) error {
 		n, err := tx.Exec(`
 			UPDATE runs SET status = 'running', error = NULL, cancelled = 0, unsettled = 0, wake_at = 0, crashes = 0,
@@ -88,85 +96,65 @@ func (e *Engine) revive(ctx context.Context, run call.Run) error {
 	})
 }
 
+func cannotResume(run call.Run, why string) error {
+	return call.Errorf(call.InvalidArgs, "run %s cannot be resumed, because %s; make a new call", run.ID, why)
+}
+
 // rewind takes out of a journal the failures that the script did nothing about: those
 // that it heard of after it had asked for its last step. To try an earlier one again
-// could do twice what the script has since done in another way. It returns their
-// steps, and how many turns a replay will have seen before.
-func rewind(journal map[int]*step) (again []*step, turns int) {
+// could do twice what the script has since done in another way. It returns how many
+// turns a replay will have seen before, and how many failures it took out.
+func rewind(journal map[int]*step, now time.Time) (turns, rewound int) {
 	lastAsked := 0
 	for _, s := range journal {
 		lastAsked = max(lastAsked, s.Opened)
+		if s.turn == 0 {
+			s.reopen(now)
+		}
 	}
-	all, kept := outcomes(journal), 0
-	for _, s := range all {
-		if s.Stopped = nil; s.Err != nil && s.turn > lastAsked {
-			again, s.turn = append(again, s), 0
+	if len(journal) > 0 {
+		turns = 1 // else it was the first turn that failed
+	}
+	for i, s := range outcomes(journal) {
+		if s.Err != nil && s.turn > lastAsked {
+			s.tryAgain(now)
+			rewound++
 			continue
 		}
-		kept++
-		s.turn = kept
-	}
-	if len(all) > 0 && slices.Contains(again, all[len(all)-1]) {
-		return again, kept + 1
-	}
-	return again, kept // the turn that failed the run is played afresh
-}
-
-// prepareAgain readies a failed step to be tried again, such that nothing is done twice.
-func (e *Engine) prepareAgain(ctx context.Context, caller call.Caller, s *step) error {
-	unknown := s.Err.Code == call.OutcomeUnknown
-	s.Err, s.Failures = nil, 0
-	switch {
-	case s.Kind == script.Call && s.Effects && s.Child != "" && !s.Guest:
-		// A new attempt would repeat what the child has done, so the child goes on too.
-		s.Resumed, s.Abandoned = e.now(), false
-		return e.resumeChild(ctx, caller, s.Target, s.Child)
-	case s.Abandoned || unknown && s.Effects:
-		// The same attempt is looked into again.
-	default:
-		s.nextAttempt(e.now())
-	}
-	return nil
-}
-
-// resumeCancelled has a child go on that was cancelled, with some of its work done, when
-// this run failed. Only a run that an operator has resumed still waits for such a child.
-func (x *execution) resumeCancelled(s *step) {
-	caller, target, child := x.req.Caller, s.Target, s.Child
-	x.spawn(s, func(ctx context.Context, post func(func())) {
-		err := x.e.resumeChild(ctx, caller, target, child)
-		if ctx.Err() != nil {
-			return
+		s.turn, s.Spare = i+1-rewound, s.Spare || rewound > 0
+		if s.Stopped == nil {
+			turns++
 		}
-		post(func() {
-			if s.Abandoned, s.Effects = false, true; err != nil {
-				x.fail(s, call.AsError(err))
-				return
-			}
-			s.Resumed = x.e.now()
-			x.interrupt(s)
-			x.save(s)
-			x.next.ready = append(x.next.ready, s)
-		})
-	})
+		s.Stopped = nil
+	}
+	return turns, rewound
 }
 
-func (e *Engine) resumeChild(ctx context.Context, caller call.Caller, target, id string) error {
-	caller.Operator = false
-	child, err := e.cfg.Steps.Watch(ctx, call.Ref{ID: id, Caller: caller}, 0)
-	if err == nil && child.Error != nil {
-		caller.Operator = true
-		tool, args := address.OperatorCall(address.Resume, id)
-		_, err = e.cfg.Steps.Start(ctx, call.Request{Tool: tool, Args: args, Caller: caller})
+// reopen readies a step that was still open when its run failed.
+func (s *step) reopen(now time.Time) {
+	switch {
+	case s.Kind == script.Checkpoint:
+		s.Pause, s.Since = nil, now // its time must not have run out while nobody could answer
+	case s.Kind == script.Call && s.Abandoned:
+		s.Revisit, s.Resumed = true, now
+	case s.Kind == script.Call:
+		s.nextAttempt(now)
+		s.Fresh = true
 	}
-	if err == nil {
-		return nil
+}
+
+// tryAgain readies a failed step to be tried again, such that nothing is done twice.
+func (s *step) tryAgain(now time.Time) {
+	switch {
+	case s.Abandoned || s.Child != "" && !s.Guest: // its child knows best, and may have been resumed
+		s.Revisit, s.Resumed = true, now
+	case s.Effects && s.Err.Code == call.OutcomeUnknown:
+		s.Revisit = s.Kind == script.Call // else an operator is asked again
+	default:
+		s.nextAttempt(now)
+		s.Fresh = true
 	}
-	why := call.AsError(err)
-	if why.Code == call.NotFound && child.ID != "" {
-		why = call.Errorf(call.Forbidden, "an operator of its node must do that")
-	}
-	return call.Errorf(why.Code, "the call of %s ended with some of its work done, so its run %s must be resumed first: %s", target, id, why.Message)
+	s.turn, s.Err, s.Failures, s.Stopped = 0, nil, 0, nil
 }
 
 func rewriteJournal(tx *store.Tx, run string, journal map[int]*step) error {
@@ -179,4 +167,33 @@ func rewriteJournal(tx *store.Tx, run string, journal map[int]*step) error {
 		}
 	}
 	return nil
+}
+
+// resumeChild has a child go on that ended with some of its work done, which a new
+// attempt would repeat. It acts for the operator who resumed this run.
+func (x *execution) resumeChild(s *step) {
+	req := call.Request{Caller: x.req.Caller, Parent: x.id}
+	req.Caller.Operator = true
+	req.Tool, req.Args = address.OperatorCall(address.Resume, s.Child)
+	x.spawn(s, func(ctx context.Context, post func(func())) {
+		if _, err := x.e.cfg.Steps.Start(ctx, req); ctx.Err() == nil {
+			post(func() { x.childResumed(s, err) })
+		}
+	})
+}
+
+func (x *execution) childResumed(s *step, err error) {
+	x.interrupt(s)
+	s.Abandoned, s.Revisit, s.Resumed = false, false, x.e.now()
+	if err == nil {
+		x.save(s)
+		x.next.ready = append(x.next.ready, s)
+		return
+	}
+	why := call.AsError(err)
+	if why.Code == call.NotFound {
+		why = call.Errorf(call.Forbidden, "an operator of its node must do that")
+	}
+	x.tookEffect(s, false)
+	x.fail(s, call.Errorf(why.Code, "the call of %s ended with some of its work done, so its run %s must be resumed first: %s", s.Target, s.Child, why.Message))
 }

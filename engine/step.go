@@ -54,10 +54,15 @@ type stepState struct {
 	Attempt   int       `json:"attempt,omitempty"`
 	Failures  int       `json:"failures,omitempty"`  // that used up a retry
 	Since     time.Time `json:"since"`               // the attempt was not made before this
-	Resumed   time.Time `json:"resumed,omitzero"`    // when an operator had the attempt go on
 	Sent      bool      `json:"sent,omitempty"`      // an unrepeatable attempt has been made
-	Abandoned bool      `json:"abandoned,omitempty"` // the attempt may have arrived, and is being cancelled
+	Abandoned bool      `json:"abandoned,omitempty"` // the attempt may have arrived, and was given up
 	Effects   bool      `json:"effects,omitempty"`   // the attempt may have done something
+
+	// These are set when an operator resumes the run.
+	Resumed time.Time `json:"resumed,omitzero"`  // when the attempt was told to go on
+	Fresh   bool      `json:"fresh,omitempty"`   // the attempt has not been made
+	Revisit bool      `json:"revisit,omitempty"` // a failure of the attempt is old news, and it gets another chance
+	Spare   bool      `json:"spare,omitempty"`   // the script may end without waiting for the outcome
 
 	Child  string      `json:"child,omitempty"`
 	Guest  bool        `json:"guest,omitempty"`  // another call started the child
@@ -82,7 +87,8 @@ func (s *step) origin() int { return cmp.Or(s.Of, s.n) }
 // nextAttempt forgets the current attempt. The next is made no sooner than at.
 func (s *step) nextAttempt(at time.Time) {
 	s.Attempt++
-	s.Since, s.Resumed, s.Sent, s.Abandoned, s.Effects, s.doubt, s.dock = at, time.Time{}, false, false, false, false, nil
+	s.Since, s.Sent, s.Abandoned, s.Effects, s.doubt, s.dock = at, false, false, false, false, nil
+	s.Resumed, s.Revisit = time.Time{}, false
 	s.Child, s.Guest, s.Cursor, s.Below = "", false, 0, waiting{}
 }
 

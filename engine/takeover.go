@@ -51,12 +51,12 @@ func (x *execution) resume() error {
 		return err
 	}
 	x.req = req
-	if x.tool, err = x.e.toolOf(program, req); err != nil {
-		return err
-	}
 	journal, err := readJournal(db, x.id)
 	if err != nil {
 		return err
+	}
+	if x.tool, err = x.e.toolOf(program, req); err != nil {
+		return x.waitForTool(journal, err)
 	}
 	if x.crashes > maxCrashes {
 		if err := x.holdBack(journal); err != nil || x.end != nil {
@@ -73,6 +73,17 @@ func (x *execution) resume() error {
 	}
 	x.linger = max(minLinger, lingerPerReplay*time.Since(started))
 	return x.readSignals()
+}
+
+// waitForTool returns why a run's script cannot be loaded, unless the run has been
+// cancelled, which ends it.
+func (x *execution) waitForTool(journal map[int]*step, why error) error {
+	if err := x.readSignals(); err != nil || x.halt == nil {
+		return cmp.Or(err, why)
+	}
+	x.tool, x.journal = new(Tool), journal
+	x.lose(x.halt)
+	return nil
 }
 
 // takeOver fences off any earlier owner, and counts a crash against the run until
@@ -149,12 +160,6 @@ func (x *execution) holdBack(journal map[int]*step) error {
 		return cmp.Or(x.write(sql.NullInt64{}, true), errNothingToDo)
 	}
 
-	// Without a replay, only the steps in the journal are known.
-	for _, s := range journal {
-		if s.turn == 0 && s.Kind != stepUndo {
-			s.begun, s.doubt, x.open[s.n] = true, true, s
-		}
-	}
 	x.journal = journal
 	x.halt = call.Errorf(call.WorkflowAborted, "%s was given up, because the node kept crashing while it ran", x.req.Tool)
 	x.lose(x.halt)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/engine/internal/script"
+	"github.com/meshd/meshd/internal/address"
 )
 
 // undoLog is what an execution knows of the work that its run could take back. A
@@ -22,6 +23,7 @@ type undoLog struct {
 
 	unwinding *step    // the ending that has been put off
 	undo      *step    // the undo under way
+	takenBack *step    // the call that it undoes
 	ownSteps  int      // how many steps the engine has added
 	notUndone []string // what is left done, and why
 }
@@ -107,7 +109,7 @@ func (x *execution) keepUndoing() {
 		}
 		last := x.undoable[len(x.undoable)-1]
 		x.undoable = x.undoable[:len(x.undoable)-1]
-		x.undo = x.ownStep(stepUndo, last, stepState{Since: x.e.now()})
+		x.undo, x.takenBack = x.ownStep(stepUndo, last, stepState{Since: x.e.now()}), last
 		x.play(x.undo, script.Input{Undo: true, Step: last.origin(), At: x.undo.Since, Value: last.result})
 	}
 }
@@ -118,7 +120,8 @@ func (x *execution) undone(failure *call.Error) {
 		x.drop(s)
 	}
 	s, line := x.undo, "undid "+x.undo.Target
-	if x.undo = nil; failure != nil {
+	x.undo = nil
+	if failure != nil {
 		failure.Message = clip(failure.Message)
 		line = fmt.Sprintf("the undo of %s failed with %v", s.Target, failure)
 		x.notUndone, x.effects = append(x.notUndone, line), true
@@ -127,6 +130,22 @@ func (x *execution) undone(failure *call.Error) {
 		s.Err, s.EndedAt = failure, x.e.now()
 		x.save(s)
 		x.log(call.Event{Text: line})
+		if failure == nil {
+			x.freeKey(x.takenBack)
+		}
+	}
+}
+
+// freeKey frees the business key of a call that has been undone, or else the next run
+// would take that call for done. Only a peer's operator can free a key there, so this run
+// then keeps its own.
+func (x *execution) freeKey(s *step) {
+	switch {
+	case s.Child == address.BareID(s.Child):
+		x.next.freed = append(x.next.freed, s.Child)
+	case slices.ContainsFunc(x.e.cfg.Catalog(), func(t call.Tool) bool { return t.Address == s.Target && len(t.Key) > 0 }):
+		x.effects = true
+		x.log(call.Event{Text: fmt.Sprintf("%s still holds its business key; to do this work again, release the runs %s and %s", s.Target, s.Child, x.id)})
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.uber.org/goleak"
 
@@ -109,6 +111,16 @@ func wantCode(t *testing.T, err error, code call.Code) {
 	if err == nil || call.AsError(err).Code != code {
 		t.Fatalf("the error is %v, want %s", err, code)
 	}
+}
+
+// after returns a run as it stands once some time has passed in a bubble.
+func (s *site) after(d time.Duration, run call.Run) call.Run {
+	s.t.Helper()
+	time.Sleep(d)
+	synctest.Wait()
+	run, err := s.Watch(s.t.Context(), call.Ref{ID: run.ID}, 0)
+	check(s.t, err)
+	return run
 }
 
 func (s *site) wantResult(run call.Run, result string) {

@@ -40,6 +40,7 @@ func (g gate) List(ctx context.Context, q call.Query) (page call.Page, err error
 		return page, err
 	}
 
+	q.Caller.Operator = q.Caller.Operator && g.door != a2aDoor // an agent's tasks are its own
 	more, named := false, len(q.Tools) > 0
 	for _, peer := range slices.Sorted(maps.Keys(byPeer)) {
 		q.Tools = byPeer[peer]

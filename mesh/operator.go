@@ -19,7 +19,7 @@ func (n *Node) operate(ctx context.Context, req call.Request) (run call.Run, err
 	case address.Inspect:
 		run.Result, err = onRun(req, n.engine.Inspect)
 	case address.Resume:
-		run.Result, err = onRun(req, func(id string) (struct{}, error) { return struct{}{}, n.engine.Resume(ctx, id, req.Caller) })
+		run.Result, err = onRun(req, func(id string) (struct{}, error) { return struct{}{}, n.engine.Resume(ctx, id, req) })
 	case address.Release:
 		run.Result, err = onRun(req, func(id string) (map[string]bool, error) {
 			freed, err := n.engine.Release(id)

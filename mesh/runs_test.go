@@ -2,9 +2,12 @@ package mesh_test
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -315,4 +318,38 @@ func TestCallReturnsWhenTheNodeCloses(t *testing.T) {
 			t.Error("the call outlasted the node")
 		}
 	})
+}
+
+// editStore closes the node, changes its store, and deletes job.js.
+func (s *site) editStore(statement string) {
+	s.t.Helper()
+	check(s.t, s.Close())
+	db, err := sql.Open("sqlite", filepath.Join(s.cfg.DataDir, "meshd.db"))
+	check(s.t, err)
+	defer db.Close()
+	_, err = db.Exec(statement)
+	check(s.t, err)
+	check(s.t, os.Remove(filepath.Join(s.cfg.Workflows[0], "job.js")))
+}
+
+func TestRunThatCannotBeReplayedEnds(t *testing.T) {
+	for name, tc := range map[string]struct {
+		body string
+		want call.Status
+	}{
+		"it asks for another step":   {`await call("count");`, call.Failed},
+		"it ends sooner":             {`sleep(1); call("nap");`, call.Failed},
+		"it no longer even compiles": {`(`, call.Aborted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newSite(t, map[string]string{"job": `sleep(1); await call("nap");`, "nap": `await sleep(1e9);`}, counter("count")).open()
+				run := s.after(time.Minute, s.start(request("job", "")))
+				s.editStore(`UPDATE scripts SET source = 'export const meta = { name: "job", description: "d" }; ` + tc.body + `' WHERE file = 'job.js'`)
+				check(t, s.open().Cancel(t.Context(), call.Ref{ID: run.ID}))
+				s.await(run, tc.want)
+				s.await(s.runs("nap")[0], call.Aborted)
+			})
+		})
+	}
 }

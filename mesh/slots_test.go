@@ -97,3 +97,30 @@ func TestStepThatWaitsForASlotHasDoneNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestUndoGoesFirstInTheQueueAndCanBeResumed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, done := crowded(t, map[string]string{
+			"job":                `await call("work", "a", { undo: () => call("work", "u") }); await checkpoint("Go on?");`,
+			"urgent priority: 1": `await parallel([1, 2].map(() => () => call("work", "x")));`,
+		})
+		for _, tc := range []struct {
+			timeout time.Duration
+			order   string
+		}{{time.Minute, "axux"}, {100 * time.Millisecond, "axxu"}} {
+			s.cfg.UndoTimeout = tc.timeout
+			run := s.await(s.open().start(request("job", "")), call.Paused)
+			s.start(request("urgent", ""))
+			synctest.Wait()
+			check(t, s.Cancel(t.Context(), call.Ref{ID: run.ID}))
+			if run = s.await(run, call.Aborted); run.Effects {
+				steps := s.inspect(run.ID).Steps
+				time.Sleep(time.Minute)
+				check(t, s.resume(call.Run{ID: steps[len(steps)-1].Run}))
+			}
+			if order := first(4, done); order != tc.order {
+				t.Errorf("with %v for each attempt, the steps went %s", tc.timeout, order)
+			}
+		}
+	})
+}

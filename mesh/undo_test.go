@@ -2,57 +2,15 @@ package mesh_test
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/address"
-	"github.com/meshd/meshd/mesh"
 )
-
-// A ledger is a tool, "book", that notes the text that it is given, unless that is refused.
-type ledger struct {
-	mu      sync.Mutex
-	entries []string
-	refused string
-}
-
-func (l *ledger) tool() mesh.Func {
-	return function("book", func(_ context.Context, req call.Request) (string, error) {
-		var entry string
-		if err := json.Unmarshal(req.Args, &entry); err != nil {
-			return "", err
-		}
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if entry == l.refused {
-			return "", errors.New("refused")
-		}
-		l.entries = append(l.entries, entry)
-		return string(req.Args), nil
-	})
-}
-
-func (l *ledger) refuse(entry string) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.refused = entry
-}
-
-func (l *ledger) want(t *testing.T, entries string) {
-	t.Helper()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if got := strings.Join(l.entries, " "); got != entries {
-		t.Errorf("the ledger has %q, want %q", got, entries)
-	}
-}
 
 const undoable = `
 	const undo = (entry) => call("book", "-" + entry);
@@ -176,11 +134,12 @@ func TestUnknownOutcomeIsSettledBeforeUndoing(t *testing.T) {
 		t.Run(verdict, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var l ledger
-				s := newSite(t, map[string]string{"job": undoable + `await book("a"); await call("pay", {}, { undo, ...args });`}, l.tool(),
-					function("pay", func(ctx context.Context, _ call.Request) (string, error) {
-						<-ctx.Done()
-						return "", ctx.Err()
-					})).open()
+				pay := function("pay", func(ctx context.Context, _ call.Request) (string, error) {
+					<-ctx.Done()
+					return "", ctx.Err()
+				})
+				pay.Repeatable = strings.Contains(verdict, "happened") // it makes no difference
+				s := newSite(t, map[string]string{"job": undoable + `await book("a"); await call("pay", {}, { undo, ...args });`}, l.tool(), pay).open()
 				run := s.start(request("job", ""))
 				synctest.Wait()
 				check(t, s.Cancel(t.Context(), call.Ref{ID: run.ID}))
@@ -226,4 +185,90 @@ func TestUndoGetsAFreshDeadline(t *testing.T) {
 			l.want(t, tc.entries)
 		}
 	})
+}
+
+func TestUndoSurvivesARaisedMemoryLimit(t *testing.T) {
+	for _, greedy := range []string{`return new Uint8Array(40 << 20).length;`, `await call("ship", new Uint8Array(40 << 20).length);`} {
+		synctest.Test(t, func(t *testing.T) {
+			var l ledger
+			s := newSite(t, map[string]string{"job": `
+				await call("charge", {}, { undo: async () => { await sleep(60_000); await call("refund"); } });` + greedy,
+			}, l.effect("charge"), l.effect("refund"), l.effect("ship"))
+			s.cfg.Scripts.MemoryMB = 16
+			run := s.open().start(request("job", ""))
+			time.Sleep(10 * time.Second)
+			s.cfg.Scripts.MemoryMB = 128
+			s.open().await(run, call.Failed)
+			l.want(t, "charge refund")
+		})
+	}
+}
+
+func TestUndoneStepIsDoneAgainByTheNextRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := new(ledger)
+		charge := l.effect("charge")
+		charge.Key = []string{"id"}
+		s := newSite(t, map[string]string{
+			`job key: ["id"]`: `await call("charge", args, { undo: () => call("refund", args) }); await call("ship");`,
+		}, charge, l.effect("refund"), l.flaky("ship")).open()
+		s.wantCode(request("job", `{"id": 1}`), call.ToolError)
+		l.mend()
+		s.want(request("job", `{"id": 1}`), "null")
+		l.want(t, "charge refund charge ship")
+	})
+}
+
+func TestUnknownOutcomeOfAnUndoWaitsForTheOperator(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, map[string]string{"job": `await call("charge", {}, { undo: () => call("refund") }); throw new Error("no");`},
+			counter("charge"), function("refund", func(ctx context.Context, _ call.Request) (string, error) {
+				<-ctx.Done()
+				return "", ctx.Err()
+			}))
+		s.cfg.ShutdownTimeout = time.Second
+		s.open()
+		run := s.after(time.Second, s.start(request("job", "")))
+		s.crash()
+		s.await(run, call.Paused)
+		time.Sleep(time.Hour) // far past the undo's deadline
+		check(t, s.answer(s.await(run, call.Paused), 0, `{"outcome": "happened"}`))
+		if run = s.await(run, call.Failed); run.Effects {
+			t.Errorf("not all was undone: %v", run.Error)
+		}
+	})
+}
+
+func TestUndoNeedsNoOperatorForABranchDroppedLongAgo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := new(ledger)
+		s := newSite(t, map[string]string{
+			"job": `
+				await call("charge", {}, { undo: () => call("refund") });
+				await quorum({ fast: () => call("nap", { ms: 1000 }), slow: () => call("nap", { ms: 9000 }) }, { min: 1, acceptedBy: [() => true] });
+				await sleep(3_600_000);
+				throw new Error("no");`,
+			"nap": `await sleep(args.ms); return 1;`,
+		}, l.effect("charge"), l.effect("refund"))
+		s.cfg.RunRetention, s.cfg.Mesh.IdempotencyRetention = 10*time.Minute, 5*time.Minute
+		s.open()
+		if run := s.after(61*time.Minute, s.start(request("job", ""))); l.String() != "charge refund" {
+			t.Errorf("the effects are %q, and the run is %s: %v %v", l, run.Status, run.Error, run.Pending)
+		}
+	})
+}
+
+func TestRunKeepsItsKeyWhileAPeerHoldsThatOfAnUndoneStep(t *testing.T) {
+	var l ledger
+	charge := l.effect("charge")
+	charge.Key = []string{"id"}
+	a := newSite(t, map[string]string{`job key: ["id"]`: `await call("b/charge", args, { undo: () => call("b/refund") }); throw new Error("no");`})
+	b := newSite(t, nil, charge, l.effect("refund"))
+	link(t, a, b)
+	b.open()
+	run := a.wantCode(request("job", `{"id": 1}`), call.ScriptError)
+	if a.start(request("job", `{"id": 1}`)).ID != run.ID || !strings.Contains(a.log(run), "release the runs b.") {
+		t.Errorf("the next run would take the charge for done; the log is %q", a.log(run))
+	}
+	l.want(t, "charge refund")
 }

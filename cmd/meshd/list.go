@@ -38,7 +38,7 @@ func (c *cli) listRuns() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar((*string)(&q.Status), "status", "", "only runs with this `STATUS`")
-	cmd.Flags().StringArrayVar(&q.Tools, "tool", nil, "only your runs of the tool at this `ADDRESS`")
+	cmd.Flags().StringArrayVar(&q.Tools, "tool", nil, "only runs of the tool at this `ADDRESS`")
 	cmd.Flags().StringVar(&q.ThreadID, "thread", "", "only runs of this `THREAD`")
 	cmd.Flags().StringVar(&q.Node, "node", "", "the runs of this `PEER`, where you are an operator")
 	cmd.Flags().IntVar(&limit, "limit", call.MaxPage, "list at most `N` runs")

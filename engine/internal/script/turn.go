@@ -123,8 +123,8 @@ func (in *Instance) turn(commands []command) Turn {
 		case "return":
 			t.Ended, t.Result = true, json.RawMessage(c.value)
 		case "fail":
-			if c.OutOfMemory {
-				c.Text = in.outOfMemory()
+			if c.OutOfMemory { // under another limit, a replay of this turn would go on
+				return Turn{Events: t.Events, Ended: true, Stopped: true, Err: call.Errorf(call.ScriptError, "%s: %s", in.script.locate(c.Stack), in.outOfMemory())}
 			}
 			code := cmp.Or(call.Code(c.Code), call.ScriptError)
 			t.Ended, t.Err = true, call.Errorf(code, "%s: %s", in.script.locate(c.Stack), c.Text)
