@@ -151,6 +151,24 @@ func TestForgedRepliesAreIgnored(t *testing.T) {
 	receive(t, "the reply", reply).want(t, "true")
 }
 
+// An answer to such a question would be stored as that of the run's own next checkpoint.
+func TestPeerCannotAskUnderTheIDOfItsCallersRun(t *testing.T) {
+	c := newCluster(t)
+	c.startNATS(&server.Options{})
+	a := c.node("a", exposeAll+c.spoke()+c.trust("b"), workflow("top", `await call("b/job"); await checkpoint("Pay?", { ask: "operator" });`))
+	b := c.puppet("b", "b", "a")
+	start(a)
+	b.greet(`[{"address":"job"}]`)
+	top := decode[call.Run](t, a.cli("call", "top", "--detach", "--json").want(t, 0).stdout)
+
+	id := decode[struct{ ID string }](t, string(b.await(envelope.Request, func(envelope.Verified) bool { return true }).Body)).ID
+	const question = `{"id":"%s-2-1","text":"Fine?","kind":"confirm","ask":"caller"}`
+	b.publish(b.seal(envelope.Reply, id, fmt.Sprintf(`{"run":{"id":"r","tool":"job","status":"paused","cursor":2,"pending":[`+question+","+question+"]}}", top.ID, "r"), time.Now()))
+	if pending := a.awaitRun("top", call.Paused).Pending; len(pending) != 1 || pending[0].ID != "r-2-1" {
+		t.Errorf("the run asks %+v, want only the peer's own question", pending)
+	}
+}
+
 func TestBusSeesNoArgsOrResults(t *testing.T) {
 	c := newCluster(t)
 	c.startNATS(&server.Options{})

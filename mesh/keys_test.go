@@ -163,3 +163,15 @@ func TestKeyIsKeptWhenAStepHasRejoinedItsOwnChild(t *testing.T) {
 		}
 	})
 }
+
+func TestOperatorListsEveryonesRunsOfATool(t *testing.T) {
+	s := newSite(t, nil, counter("count")).open()
+	for _, client := range []string{"one", "two"} {
+		s.start(call.Request{Tool: "count", Caller: call.Caller{Client: client}})
+	}
+	own, err := s.List(t.Context(), call.Query{Tools: []string{"count"}, Caller: call.Caller{Client: "one"}})
+	check(t, err)
+	if all := s.runs("count"); len(all) != 2 || len(own.Runs) != 1 {
+		t.Errorf("an operator lists %d runs and a client %d, want 2 and 1", len(all), len(own.Runs))
+	}
+}
