@@ -23,6 +23,9 @@ func needTypeScript(t *testing.T) {
 	if _, err := os.Stat("testdata/hosts/node_modules"); err != nil {
 		t.Skip("`make hosts` installs the TypeScript clients")
 	}
+	if exec.Command("node", "-e", "process.exit(parseInt(process.versions.node) >= 20 ? 0 : 1)").Run() != nil {
+		t.Skip("the TypeScript clients need Node 20 or newer")
+	}
 }
 
 // tsCall makes a call as a kind of host: session, stateless or task.
