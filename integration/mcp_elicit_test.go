@@ -133,21 +133,16 @@ func TestElicitationIsOnlyForThoseWhoMayAndCanAnswer(t *testing.T) {
 		}})
 		noForms.call("ask", `{}`, "").handle(t, "Pass the question on")
 
-		// A call waits through an operator's question, and says so.
-		progress := make(chan string, 100)
 		h := n.hostWith("", era, &mcp.ClientOptions{
-			ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { progress <- r.Params.Message },
 			ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 				t.Error("the user was asked an operator's question")
 				return &mcp.ElicitResult{Action: "cancel"}, nil
 			},
 		})
-		params := &mcp.CallToolParams{Name: "ask", Arguments: map[string]string{"ask": "operator"}}
-		params.SetProgressToken("p")
-		reply := background(func() outcome { return h.send(params) })
-		wantParts(t, receive(t, "progress", progress), "from the operator: Go on?")
-		n.cli("runs", "answer", n.awaitRun("ask", call.Paused).ID, "true").want(t, 0)
-		receive(t, "the reply", reply).want(t, `{"result":[true]}`)
+		id := h.call("ask", `{"ask": "operator"}`, "").handle(t, "Only an operator").ID
+		reply := background(func() outcome { return h.steer("meshd_wait", id, "") })
+		n.cli("runs", "answer", id, "true").want(t, 0)
+		wantResult(t, receive(t, "the reply", reply).report(t), `[true]`)
 	})
 }
 

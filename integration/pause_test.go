@@ -228,10 +228,6 @@ func TestPauseForAnOperatorIsNoCallersToAnswer(t *testing.T) {
 	// Nor are the operators of the other nodes those of the one that asks.
 	a.cli("runs", "answer", id, "true").want(t, 1, "FORBIDDEN")
 	b.cli("runs", "answer", b.awaitRun("refund", call.Paused).ID, "true").want(t, 1, "FORBIDDEN")
-	// A stateless call waits on after a refusal, so it is made last, with a short wait.
-	a.editConfig(exposeAll, exposeHastily)
-	a.restart()
-	a.awaitTool("b/c/book")
 	rawHost{a, "", showsForms}.call("order", `,"requestState":"1:`+id+`"`+yes).want(t, "complete", "FORBIDDEN", "Only an operator")
 
 	for _, text := range []string{"First?", "Second?"} {

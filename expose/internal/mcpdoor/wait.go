@@ -47,8 +47,8 @@ func (w *wait) attach(ctx context.Context, id string) *call.Error {
 	return nil
 }
 
-// reply waits until the run ends, has a question for the calling side or has taken too
-// long, and tells the host in the best way that it has declared.
+// reply waits until the run ends, has a question or has taken too long,
+// and tells the host in the best way that it has declared.
 func (w *wait) reply(ctx context.Context) *mcp.CallToolResult {
 	patience, cancel := context.WithDeadline(ctx, w.until)
 	defer cancel()
@@ -65,7 +65,7 @@ func (w *wait) reply(ctx context.Context) *mcp.CallToolResult {
 		return w.result()
 	case w.x.takesTasks() && !isRunTool(w.x.name):
 		return w.x.takeOver(func(_ context.Context, r response) { r.finish(newTask(w.run)) })
-	case !w.elicits || !w.hasNews() || w.rounds >= maxRounds:
+	case !w.elicits || !w.hasNews() || len(w.questions()) == 0 || w.rounds >= maxRounds:
 		return w.result()
 	case w.x.stateless():
 		return w.inputRequired()
@@ -93,8 +93,9 @@ func forCallingSide(run call.Run) []call.Pause {
 // hasNews reports whether a question is reason to stop waiting. One that the model
 // knows of and can do nothing about is not, or it would ask again without end.
 func (w *wait) hasNews() bool {
-	return w.x.name != cancelTool && slices.ContainsFunc(w.questions(), func(q call.Pause) bool {
-		return w.elicits || q.Ask == call.AskCaller || !includes(w.known, q.ID)
+	return w.x.name != cancelTool && slices.ContainsFunc(w.run.Pending, func(q call.Pause) bool {
+		answerable := q.Ask == call.AskCaller || q.Ask == call.AskUser && w.elicits
+		return !slices.Contains(w.settled, q.ID) && (answerable || !includes(w.known, q.ID))
 	})
 }
 
