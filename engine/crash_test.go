@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"pgregory.net/rapid"
@@ -131,32 +132,34 @@ func execute(t *rapid.T, db *store.Store, statements string) {
 	}))
 }
 
-// finishAll calls the first script, and waits until no run is left or the node is in trouble.
+// finishAll calls the first script, and plays the operator until no run is left or the
+// node is in trouble.
 func finishAll(n *bareNode, args string) (call.Run, error) {
-	run, err := n.Start(n.troubled, call.Request{Tool: "script0", Args: []byte(args), Key: "k"})
-	operator := call.Caller{Operator: true}
-	for err == nil {
-		var page call.Page
-		if page, err = n.List(n.troubled, call.Query{Caller: operator, Limit: call.MaxPage}); err != nil {
-			break
-		}
-		live := slices.DeleteFunc(page.Runs, func(r call.Run) bool { return r.Status.Ended() })
-		if len(live) == 0 {
-			return n.Watch(n.troubled, call.Ref{ID: run.ID}, 0)
-		}
-		oldest := live[len(live)-1]
-		ref := call.Ref{ID: oldest.ID, Caller: operator}
-		if len(oldest.Pending) > 0 {
-			// Only work that was cancelled is asked about, and that has done nothing.
-			err = n.Answer(n.troubled, ref, call.Answer{Pause: oldest.Pending[0].ID, Value: []byte(`{"outcome": "retry"}`)})
-			if err != nil && call.AsError(err).Code == call.NotFound {
-				err = nil // the run has moved on since it was listed
+	top, err := n.Start(n.troubled, call.Request{Tool: "script0", Args: []byte(args), Key: "k"})
+	if err != nil {
+		return top, err
+	}
+	for n.troubled.Err() == nil {
+		synctest.Wait()
+		live, err := store.Collect(n.cfg.Store.Read().Query(`SELECT `+rowColumns+` FROM runs WHERE status IN ('running', 'paused')`),
+			func(r store.Row) (row, error) { return scanRow(r) })
+		switch i := slices.IndexFunc(live, func(r row) bool { return len(r.Pending) > 0 }); {
+		case err != nil || n.troubled.Err() != nil:
+		case len(live) == 0:
+			return n.Watch(n.troubled, call.Ref{ID: top.ID}, 0)
+		case i >= 0: // only work that was cancelled is asked about, and that has done nothing
+			err = n.Answer(n.troubled, call.Ref{ID: live[i].ID, Caller: call.Caller{Operator: true}}, call.Answer{Pause: live[i].Pending[0].ID, Value: []byte(`{"outcome": "retry"}`)})
+		default:
+			select {
+			case <-time.After(500 * time.Millisecond):
+			case <-n.troubled.Done():
 			}
-		} else {
-			_, err = n.Watch(n.troubled, ref, oldest.Cursor)
+		}
+		if err != nil {
+			return top, err
 		}
 	}
-	return run, err
+	return top, n.troubled.Err()
 }
 
 // A timetable gives each piece of work a time of its own at which it ends. These lie
