@@ -279,3 +279,17 @@ func TestA2ALateAnswer(t *testing.T) {
 	n.awaitRun("ask", call.Completed)
 	client.send(naming(pause, saying("m1", task.ID, "yes"))).wantCode(t, call.DeadlineExceeded)
 }
+
+func TestA2AAnswerMeetsNoQuestionThatItsSenderHasNotSeen(t *testing.T) {
+	n := newCluster(t).node("n", exposeAll, workflow("job", `return [await checkpoint("Remind?"), await checkpoint("Delete?")];`))
+	start(n)
+	client := n.agent("job", "")
+	client.call("m", `{}`)
+	id := n.awaitRun("job", call.Paused).ID
+	n.cli("runs", "answer", id, "no").want(t, 3, "Delete?")
+
+	client.send(answerTask(id, "late", true)).wantCode(t, call.InvalidArgs, "no longer open", "Delete?")
+	_, err := client.GetTask(client.ctx, &a2a.GetTaskRequest{ID: a2a.TaskID(id)})
+	check(t, err)
+	client.send(answerTask(id, "informed", false)).want(t, "[false,false]")
+}

@@ -19,7 +19,7 @@ const (
 	cancelWait = 10 * time.Second
 )
 
-// An agent is the door as the library's RequestHandler. It keeps no state.
+// An agent is the door as the library's RequestHandler.
 type agent struct{ *Door }
 
 func (a agent) SendMessage(ctx context.Context, in *a2a.SendMessageRequest) (a2a.SendMessageResult, error) {
@@ -33,7 +33,7 @@ func (a agent) SendMessage(ctx context.Context, in *a2a.SendMessageRequest) (a2a
 			return nil, rpcError(web.LostTrack(run, err), a2a.ErrTaskNotFound)
 		}
 	}
-	return task(run), nil
+	return task(a.shown.note(ctx, run)), nil
 }
 
 func (a agent) SendStreamingMessage(ctx context.Context, in *a2a.SendMessageRequest) iter.Seq2[a2a.Event, error] {
@@ -59,7 +59,7 @@ func (a agent) SubscribeToTask(ctx context.Context, in *a2a.SubscribeToTaskReque
 			yield(nil, err)
 		case run.Status.Ended():
 			yield(nil, a2a.NewError(a2a.ErrUnsupportedOperation, "the task has ended; get it instead"))
-		case yield(task(run), nil):
+		case yield(task(a.shown.note(ctx, run)), nil):
 			run.Events, run.Status = nil, call.Running // the task has said all that came before
 			a.stream(ctx, run, func(call.Run) bool { return true }, yield)
 		}
@@ -74,7 +74,7 @@ func (a agent) stream(ctx context.Context, run call.Run, more func(call.Run) boo
 			return true
 		}
 		seen = r.Cursor
-		for _, event := range updates(r) {
+		for _, event := range updates(a.shown.note(ctx, r)) {
 			if !yield(event, nil) {
 				return false
 			}
@@ -99,7 +99,7 @@ func (a agent) GetTask(ctx context.Context, in *a2a.GetTaskRequest) (*a2a.Task, 
 	if err != nil {
 		return nil, err
 	}
-	return task(run), nil
+	return task(a.shown.note(ctx, run)), nil
 }
 
 func (a agent) CancelTask(ctx context.Context, in *a2a.CancelTaskRequest) (*a2a.Task, error) {
@@ -118,7 +118,7 @@ func (a agent) CancelTask(ctx context.Context, in *a2a.CancelTaskRequest) (*a2a.
 	if run.Status.Ended() && run.Status != call.Aborted {
 		return nil, a2a.NewError(a2a.ErrTaskNotCancelable, "the task has "+string(run.Status)+" already")
 	}
-	return task(run), nil
+	return task(a.shown.note(ctx, run)), nil
 }
 
 func (a agent) ListTasks(ctx context.Context, in *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
@@ -154,7 +154,7 @@ func (a agent) ListTasks(ctx context.Context, in *a2a.ListTasksRequest) (*a2a.Li
 				return nil, err
 			}
 		}
-		out.Tasks = append(out.Tasks, task(run))
+		out.Tasks = append(out.Tasks, task(a.shown.note(ctx, run)))
 	}
 	return out, nil
 }

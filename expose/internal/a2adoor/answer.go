@@ -30,14 +30,19 @@ func (d *Door) answer(ctx context.Context, x *exchange, m *a2a.Message) (call.Ru
 	}
 
 	r := reply{gate: d.gate, task: ref, key: m.ID, said: said}
-	if id, named := jsonvalue.Text(x.meta(web.MetaPause)); named {
+	pause := x.meta(web.MetaPause)
+	switch id, named := jsonvalue.Text(pause); {
+	case named:
 		err = r.toNamed(ctx, before, id)
-	} else {
-		err = r.toPending(ctx, before)
+	case pause == nil || string(pause) == "null":
+		err = r.toPending(ctx, before, d.shown)
+	default:
+		err = call.Errorf(call.InvalidArgs, "metadata[%q] needs the id of a question, as a string", web.MetaPause)
 	}
 	if err != nil {
 		return before, err
 	}
+	d.shown.forget(ref)
 
 	run, err := d.gate.Watch(ctx, ref, 0)
 	if run.Events = nil; err == nil && run.Cursor > before.Cursor {
@@ -71,10 +76,10 @@ func (r reply) toNamed(ctx context.Context, run call.Run, id string) (err error)
 }
 
 // toPending answers the one question that a message which names none can be meant for.
-func (r reply) toPending(ctx context.Context, run call.Run) error {
+func (r reply) toPending(ctx context.Context, run call.Run, shown shown) error {
 	open := slices.DeleteFunc(slices.Clone(run.Pending), func(p call.Pause) bool { return p.Ask == call.AskOperator && !r.task.Caller.Operator })
 	switch {
-	case len(open) == 1:
+	case len(open) == 1 && !shown.missed(r.task, open[0].ID):
 		return r.send(ctx, open[0])
 	case len(open) == 0 && len(run.Pending) > 0:
 		return r.send(ctx, run.Pending[0]) // the refusal is the engine's to make
@@ -88,6 +93,9 @@ func (r reply) toPending(ctx context.Context, run call.Run) error {
 	if len(open) == 0 {
 		refusal := call.Errorf(call.NotFound, "the task is %s and waits for no answer; leave out taskId to start a new task", run.Status)
 		return rpcError(refusal, a2a.ErrUnsupportedOperation)
+	}
+	if len(open) == 1 {
+		return call.Errorf(call.InvalidArgs, "the question that you saw is no longer open; get the task before you answer the next:\n\n%s", describe(open))
 	}
 	return call.Errorf(call.InvalidArgs, "the task has %d questions for you; put the id of one in metadata[%q]:\n\n%s", len(open), web.MetaPause, describe(open))
 }

@@ -32,6 +32,7 @@ type Door struct {
 	node   *configs.Config
 	gate   web.Gate
 	pushes *push.Notifier
+	shown  shown
 	rpc    http.Handler
 }
 
@@ -63,7 +64,7 @@ func (x *exchange) meta(name string) json.RawMessage {
 
 // New returns a door.
 func New(node *configs.Config, gate web.Gate, pushes *push.Notifier, logger *slog.Logger) *Door {
-	d := &Door{node: node, gate: gate, pushes: pushes}
+	d := &Door{shown: newShown(), node: node, gate: gate, pushes: pushes}
 	// The library would log each refusal, with the caller's text in it.
 	handler := &a2asrv.InterceptedHandler{Handler: agent{d}, Logger: slog.New(slog.DiscardHandler)}
 	d.rpc = a2asrv.NewJSONRPCHandler(handler, a2asrv.WithTransportKeepAlive(keepAlive),
