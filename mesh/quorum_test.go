@@ -170,3 +170,14 @@ func TestMissedQuorumUndoesWhatItsBranchesDid(t *testing.T) {
 	}
 	s.awaitSole("unbook", call.Completed)
 }
+
+func TestOddButLegalQuorums(t *testing.T) {
+	for options, want := range map[string]string{
+		`{ acceptedBy: [(n) => ({ ok: n === 2 })] }`:    `["b"]`,
+		`{ min: 0, max: 1, acceptedBy: [() => false] }`: `[]`,
+		`{ min: 2, deadlineMs: Infinity }`:              `["a","b"]`,
+	} {
+		s := newSite(t, map[string]string{"job": `return (await quorum({ a: () => 1, b: () => 2 }, ` + options + `)).answers.map((a) => a.name);`})
+		s.open().want(request("job", ""), want)
+	}
+}

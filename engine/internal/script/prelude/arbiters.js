@@ -42,12 +42,18 @@ const every = (judges) => async (answer, branch) => {
 };
 
 /**
+ * A verdict such as { ok: false } is truthy, and must not pass for that.
+ * @param {any} verdict
+ */
+const accepts = (verdict) => Boolean(typeof verdict === "object" && verdict !== null && "ok" in verdict ? verdict.ok : verdict);
+
+/**
  * @param {any} arbiter
  * @param {string} branch
  * @returns {Judge}
  */
 function judgeOf(arbiter, branch) {
-  if (typeof arbiter === "function") return arbiter;
+  if (typeof arbiter === "function") return async (answer, name) => accepts(await arbiter(answer, name));
   if (arbiter instanceof AnyOf) return some(arbiter.arbiters.map((each) => judgeOf(each, branch)));
   if (typeof arbiter !== "object" || arbiter === null || Array.isArray(arbiter)) {
     throw kit.misuse("an arbiter", "to be a function, an object with one for each branch, or anyOf(...)", arbiter);

@@ -16,6 +16,7 @@ function needWhole(name, value, least) {
  */
 function countRule(options) {
   const min = needWhole("min", options.min ?? 1, 0);
+  if (min === 0 && options.max == null) throw new TypeError("with min: 0, max needs a whole number of 1 or more, or the quorum would close at once");
   const max = needWhole("max", options.max ?? min, Math.max(min, 1));
   return ({ accepted, open }) => {
     if (accepted.length + open.size < min) return { lack: `${min} accepted ${min === 1 ? "answer" : "answers"}` };

@@ -66,8 +66,8 @@ async function call(address, args = {}, options) {
   const command = {
     text: address,
     timeoutMs: optionalAmount("timeoutMs", timeoutMs),
-    reachMs: optionalAmount("reachMs", reachMs),
-    retries: optionalAmount("retries", retries),
+    reachMs: reachMs == null ? undefined : kit.amount("reachMs", reachMs),
+    retries: kit.amount("retries", retries ?? 0),
   };
   return await kit.callStep(command, args, undo);
 }

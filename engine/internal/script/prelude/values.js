@@ -40,4 +40,4 @@ kit.amount = (name, value) => {
   return Math.ceil(value);
 };
 
-kit.optionalAmount = (name, value) => (value == null ? undefined : kit.amount(name, value));
+kit.optionalAmount = (name, value) => (value == null || value === Infinity ? undefined : kit.amount(name, value));
