@@ -194,3 +194,8 @@ func TestRunInAStoreOfItsOwnTellsNoChannel(t *testing.T) {
 	n.cli("run", "workflows/job.js").want(t, 0, "7")
 	ops.wantNoMore()
 }
+
+func TestCheckFindsAChannelThatNamesNoTool(t *testing.T) {
+	n := newCluster(t).node("n", "channels: {ops: {url: 'http://127.0.0.1:1/', format: slack, tools: [refnud]}}\n", workflow("refund", ""))
+	n.cli("check").want(t, 2, `did you mean "refund"?`)
+}

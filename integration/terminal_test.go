@@ -169,3 +169,14 @@ func TestTerminalTakesNoLateAnswerForTheNextQuestion(t *testing.T) {
 	term.press("no\r")
 	wantParts(t, term.exit(0), `"false,false"`)
 }
+
+func TestTerminalTakesNoAnswerThatWasTypedAhead(t *testing.T) {
+	sh := newShell(t)
+	sh.write("ask.js", workflow("ask", `return [await checkpoint("Tea?"), await checkpoint("Delete all?")].join();`))
+	term := sh.console(120, 24, "run", "ask.js")
+	term.await(`yes or no>$`)
+	term.press("yes\ryes\r")
+	term.await(`Delete all(?s).*yes or no>$`)
+	term.press("no\r")
+	wantParts(t, term.exit(0), `"true,false"`)
+}

@@ -68,6 +68,9 @@ func danglingNames(cfg *configs.Config, tools []*engine.Tool) configs.Problems {
 	for name, c := range cfg.Clients {
 		lists["clients."+name+".allow"] = c.Allow
 	}
+	for name, c := range cfg.Channels {
+		lists["channels."+name+".tools"] = c.Tools
+	}
 	var toolNames []string
 	for _, t := range tools {
 		toolNames = append(toolNames, t.Address)

@@ -45,6 +45,7 @@ func (a *asker) stuck(pending []call.Pause) bool {
 }
 
 func (a *asker) ask(p call.Pause) {
+	a.stray = a.stray || len(a.settled) > 0 // such as a yes that was typed twice
 	a.dropStray()
 	a.open = &p
 	a.screen.Printf("? %s\n", question.Describe(p))

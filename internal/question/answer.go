@@ -40,6 +40,10 @@ func FromLine(p call.Pause, line string) (json.RawMessage, error) {
 
 func fromText(p call.Pause, text string) (json.RawMessage, error) {
 	word := strings.ToLower(strings.TrimSpace(text))
+	var schema struct{ Type string }
+	if json.Unmarshal(p.Schema, &schema) == nil && schema.Type == "boolean" {
+		p.Kind = call.Confirm
+	}
 	may := func(kind call.PauseKind) bool { return p.Kind == kind || p.Kind == "" }
 	switch {
 	case word == "":

@@ -21,6 +21,7 @@ func TestAnswers(t *testing.T) {
 		{confirm, "false", "false", "false"},
 		{confirm, "sure", refused, refused},
 		{confirm, "", refused, refused},
+		{call.Pause{Kind: call.Input, Schema: json.RawMessage(`{"type": "boolean"}`)}, "yes", "true", "true"},
 		{input, "yes", `"yes"`, `"yes"`},
 		{input, "42", "42", `"42"`},
 		{input, `""`, `""`, `""`},
