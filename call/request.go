@@ -35,8 +35,10 @@ type Request struct {
 	Context  Context   `json:"context,omitzero"`
 	Deadline time.Time `json:"deadline,omitzero"` // the run fails if it has not ended by then
 
-	// Script, if set, is the workflow to run, and Tool only names the run. It and
-	// Headless are taken only from an operator, and never cross to another node.
+	// Script, if set, is the workflow to run, and Tool only names the run. One that has
+	// a business key runs under its own name, and shares the keys of any tool of that
+	// name. Script and Headless are taken only from an operator, and never cross to
+	// another node.
 	Script *Script `json:"script,omitempty"`
 	// Headless says that nobody is there to be asked, so a checkpoint that has a
 	// default takes it at once.
@@ -67,6 +69,10 @@ type Caller struct {
 	Client   string   `json:"client"`        // its name at the node where the call entered the mesh
 	Via      []string `json:"via,omitempty"` // the nodes that the call came through, nearest first
 	Operator bool     `json:"operator,omitempty"`
+
+	// Steward is set by a node for an operator of another, who is none here. It
+	// may do what the callers that came the same way may do with their runs.
+	Steward bool `json:"steward,omitempty"`
 }
 
 // String returns the caller's name within its tenant, in the form of an

@@ -148,7 +148,7 @@ func (e *Engine) passAnswer(ctx context.Context, ref call.Ref, a call.Answer) er
 	if err != nil {
 		return e.readError(err)
 	}
-	req.Caller.Operator = ref.Caller.Operator
+	req.Caller.Operator, req.Caller.Steward = ref.Caller.Operator, false
 	for _, s := range journal {
 		if s.EndedAt.IsZero() && slices.ContainsFunc(s.Below.Pending, func(p call.Pause) bool { return p.ID == a.Pause }) {
 			return e.cfg.Steps.Answer(ctx, call.Ref{ID: s.Child, Caller: req.Caller}, a)

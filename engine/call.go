@@ -45,7 +45,7 @@ func (x *execution) refOf(s *step) call.Ref {
 // script must not gain from who happens to call it.
 func (x *execution) stepCaller() call.Caller {
 	caller := x.req.Caller
-	caller.Operator = false
+	caller.Operator, caller.Steward = false, false
 	return caller
 }
 
@@ -100,7 +100,7 @@ func (x *execution) makeCall(s *step) {
 				return
 			}
 			var refusal *call.Error
-			child, refusal = x.e.reach(ctx, req, giveUp, dock, func() { post(func() { s.doubt = true }) })
+			child, refusal = x.e.reach(ctx, req, giveUp, dock, func() { post(func() { x.unanswered(s) }) })
 			switch {
 			case ctx.Err() != nil:
 				return
@@ -117,6 +117,11 @@ func (x *execution) makeCall(s *step) {
 			post(func() { x.askWhatHappened(s, "its run can no longer be watched ("+err.Error()+")") })
 		}
 	})
+}
+
+func (x *execution) unanswered(s *step) {
+	s.doubt = true
+	x.log(call.Event{Text: fmt.Sprintf("the call of %s may have arrived, so it is sent again until it is answered", s.Target)})
 }
 
 func (x *execution) refused(s *step, refusal *call.Error) {

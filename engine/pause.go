@@ -80,12 +80,16 @@ func (x *execution) checkpoint(s *step) {
 	q := s.spec.Question
 	p, err := completeQuestion(q.Pause)
 	s.Text = clip(p.Text)
+	// The node's own workflows have its operators to ask, whoever calls them.
+	headless := x.req.Headless && (x.tool.program == programInline || p.Ask != call.AskOperator)
 	switch {
 	case err != nil:
 		x.settleSoon(s, nil, call.Errorf(call.ScriptInvalid, "the checkpoint cannot be asked: %v", err))
-	case x.req.Headless && q.Headless == "abort":
-		x.settleSoon(s, nil, call.Errorf(call.WorkflowAborted, "nobody is there to answer %.200q; run the script on a terminal", p.Text))
-	case x.req.Headless && q.Headless != "pause" && p.Default != nil:
+	case headless && q.Headless == "abort":
+		why := call.Errorf(call.WorkflowAborted, "nobody is there to answer %.200q; run the script on a terminal", p.Text)
+		x.halt, x.next.dirty = why, true
+		x.settleSoon(s, nil, why) // for an undo, which no halt stops
+	case headless && q.Headless != "pause" && p.Default != nil:
 		x.log(call.Event{Text: fmt.Sprintf("nobody is there to answer %.200q, so it takes its default", p.Text)})
 		x.settleSoon(s, p.Default, nil)
 	default:

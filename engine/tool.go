@@ -120,6 +120,14 @@ func newInline(addr string, s call.Script) (*Tool, *call.Error) {
 	return t, nil
 }
 
+// KeyedName returns the meta.name of a script that has a business key, or else "".
+func KeyedName(s call.Script) string {
+	if t, refusal := newInline("", s); refusal == nil && len(t.Key) > 0 {
+		return t.script.Meta.Name
+	}
+	return ""
+}
+
 // check compiles the tool's schemas and reports what is wrong with it, under the
 // keys of a script's meta.
 func (t *Tool) check(report func(key, message string)) {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -70,7 +71,7 @@ func addWaiter(tx *store.Tx, run, waiter string) error {
 type standing int
 
 const (
-	owner    standing = iota // it started the run, or is an operator
+	owner    standing = iota // it started the run, or is an operator or a steward
 	joiner                   // it joined by business key, and may only watch
 	detached                 // it joined, and has cancelled since
 )
@@ -126,10 +127,12 @@ func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, e
 	}
 
 	switch {
-	case caller.Operator, r.tenant == caller.Tenant && r.caller == caller.String():
+	case caller.Operator:
 		return run, owner, nil
 	case r.tenant != caller.Tenant:
 		return call.Run{}, 0, call.NoRun(run.ID)
+	case r.caller == caller.String(), ward(caller) != "" && strings.HasPrefix(r.caller, ward(caller)):
+		return run, owner, nil
 	}
 	var left bool
 	err := db.Query(`SELECT thread, detached FROM joins WHERE run_id = ? AND caller = ? ORDER BY detached`,
@@ -144,7 +147,20 @@ func (r row) seenBy(db *store.Reader, caller call.Caller) (call.Run, standing, e
 		run.Error = call.Errorf(call.WorkflowAborted, "you have stopped watching this run; another caller started it, so it was not cancelled")
 		return run, detached, nil
 	}
+	// No door should invite an answer that would be refused.
+	for i := range run.Pending {
+		run.Pending[i].Ask = call.AskOperator
+	}
 	return run, joiner, nil
+}
+
+// ward returns how the names start of those whom a caller is the steward of, or "".
+// Its node could claim any of these names, so this gives it nothing new.
+func ward(c call.Caller) string {
+	if !c.Steward || len(c.Via) == 0 {
+		return ""
+	}
+	return strings.Join(c.Via, "/") + "/"
 }
 
 // view returns a run as the caller of ref sees it, with its events after a cursor.

@@ -135,7 +135,7 @@ clients:
 	// An operator of a is only a caller at b.
 	own := decode[call.Run](t, a.cli("call", "b/refund", "--args", `{"id": 2}`, "--json").want(t, 0).stdout)
 	a.cli("runs", "show", own.ID).want(t, 0, "completed")
-	a.cli("runs", "release", own.ID).want(t, 1, "NOT_FOUND")
+	a.cli("runs", "release", own.ID).want(t, 1, "FORBIDDEN")
 }
 
 func TestOperatorOfAPeerIsOneOnlyIfListed(t *testing.T) {

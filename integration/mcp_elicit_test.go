@@ -190,9 +190,10 @@ func TestElicitationTakesNoAnswerFromACallerWhoJoined(t *testing.T) {
 		start(n)
 		id := decode[call.Run](t, n.cli("call", "refund", "--args", `{"order":1}`, "--json").want(t, 3).stdout).ID
 		d := n.desk(era)
-		reply := d.begin("refund", `{"order":1}`, "")
-		d.next(t, "Go on?").accept("confirm", true)
-		receive(t, "the reply", reply).handle(t, "FORBIDDEN", "may only watch")
+		run := receive(t, "the reply", d.begin("refund", `{"order":1}`, "")).handle(t, "not you or the user")
+		d.wantNoDialog(t)
+		yes := accepting(run.Pending[0].ID+":confirm", `{"confirm":true}`)
+		rawHost{n, "", takesTasks}.task("update", id, yes).wantError(t, invalidParams, "FORBIDDEN")
 
 		if left := d.steer("meshd_cancel", id, "").report(t); left.Status != call.Aborted {
 			t.Errorf("the caller who left sees the run as %s", left.Status)

@@ -256,3 +256,20 @@ func TestPauseForAPersonIsNoModelsToAnswer(t *testing.T) {
 		}
 	}
 }
+
+// The nodes in between only forward the call, and keep no run of their own.
+func TestOperatorAnswersForTheClientsOfItsNode(t *testing.T) {
+	c := newCluster(t)
+	a, b, _ := c.chain(idle, idle, ask)
+	a.awaitTool("b/c/ask")
+	run := a.host("").call("b__c__ask", `{}`, "").handle(t, "meshd runs answer")
+	wantList(t, "the runs", a.listed("--tool", "b/c/ask"), run.ID)
+	a.cli("runs", "answer", run.ID, "yes", "--pause", run.Pending[0].ID).want(t, 0, "true")
+
+	run = a.host("").call("b__c__ask", `{"ask": "operator"}`, "").handle(t)
+	a.cli("runs", "answer", run.ID, "yes").want(t, 1, "FORBIDDEN")
+	a.cli("runs", "cancel", run.ID).want(t, 0, "is aborted")
+
+	others := "b." + b.host("").call("c__ask", `{}`, "").handle(t).ID
+	a.cli("runs", "answer", others, "yes").want(t, 1, "NOT_FOUND")
+}

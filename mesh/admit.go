@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/meshd/meshd/call"
+	"github.com/meshd/meshd/engine"
 	"github.com/meshd/meshd/internal/address"
 	"github.com/meshd/meshd/internal/jsonvalue"
 )
@@ -31,6 +32,10 @@ func (g gate) admit(req call.Request) (call.Request, error) {
 	}
 	if g.door == meshDoor {
 		req.Headless, req.Priority = false, 0 // a peer has no say in either
+	}
+	if req.Script != nil && (g.door == apiDoor || g.door == programDoor) {
+		// To try out a workflow's file must not do again what the workflow has done.
+		req.Tool = cmp.Or(engine.KeyedName(*req.Script), req.Tool)
 	}
 	// No attempt at a call with such a fault can have got further than this one.
 	if fault := cmp.Or(checkForm(req), g.checkOrigin(req)); fault != nil {

@@ -186,10 +186,13 @@ func TestHeadlessRun(t *testing.T) {
 		`{"default": true}`:                      call.Completed,
 		`{}`:                                     call.Paused,
 		`{"default": true, "headless": "pause"}`: call.Paused,
-		`{"default": true, "headless": "abort"}`: call.Failed,
+		`{"default": true, "headless": "abort"}`: call.Failed, // its child is aborted
+		`{"default": true, "ask": "operator"}`:   call.Paused,
 	} {
 		s.await(s.start(call.Request{Tool: "job", Args: json.RawMessage(args), Headless: true}), want)
 	}
+	const catches = `export const meta = { name: "n", description: "d" }; await checkpoint("Sure?", { headless: "abort" }).catch(() => {});`
+	s.await(s.start(call.Request{Tool: "file", Script: &call.Script{Text: catches}, Headless: true}), call.Aborted)
 }
 
 func TestQuestionThatCannotBeAnsweredIsNotAsked(t *testing.T) {
@@ -199,5 +202,18 @@ func TestQuestionThatCannotBeAnsweredIsNotAsked(t *testing.T) {
 		`{"kind": "select", "choices": ["` + strings.Repeat("x", 70_000) + `"]}`,
 	} {
 		s.wantCode(request("job", args), call.ScriptInvalid)
+	}
+}
+
+func TestJoinerIsNotInvitedToAnswer(t *testing.T) {
+	s := newSite(t, map[string]string{`job key: ["id"]`: `return checkpoint("Sure?", { ask: "caller" });`}).open()
+	for _, tc := range []struct {
+		client string
+		want   call.Audience
+	}{{"first", call.AskCaller}, {"second", call.AskOperator}, {"first", call.AskCaller}} {
+		run, err := s.Call(t.Context(), call.Request{Tool: "job", Args: []byte(`{"id": 1}`), Caller: call.Caller{Client: tc.client}})
+		if check(t, err); run.Pending[0].Ask != tc.want {
+			t.Errorf("%s sees a question for %s", tc.client, run.Pending[0].Ask)
+		}
 	}
 }

@@ -44,7 +44,7 @@ func (g gate) vet(c call.Caller) (call.Caller, error) {
 
 	name := c.Via[0]
 	peer := g.node.cfg.Peers[name]
-	c.Operator = c.Operator && peer.Operator
+	c.Steward, c.Operator = c.Steward || c.Operator, c.Operator && peer.Operator
 	switch {
 	case !address.Match(peer.Tenants, c.Tenant):
 		return c, call.Errorf(call.Forbidden, "%s may not speak for the tenant %s at %s; add it to peers.%[1]s.tenants there", name, c.Tenant, g.node.cfg.Name)

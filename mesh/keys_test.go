@@ -175,3 +175,13 @@ func TestOperatorListsEveryonesRunsOfATool(t *testing.T) {
 		t.Errorf("an operator lists %d runs and a client %d, want 2 and 1", len(all), len(own.Runs))
 	}
 }
+
+func TestScriptSharesTheBusinessKeysOfItsName(t *testing.T) {
+	s := newSite(t, map[string]string{`pay key: ["id"]`: `return call("count");`}, counter("count")).open()
+	s.want(request("pay", `{"id": 1}`), "1")
+	for name, want := range map[string]string{"pay": "1", "other": "2"} {
+		req := request("pay.js", `{"id": 1}`)
+		req.Script = &call.Script{Text: `export const meta = { name: "` + name + `", description: "d", key: ["id"] }; return call("count");`}
+		s.want(req, want)
+	}
+}

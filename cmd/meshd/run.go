@@ -46,6 +46,9 @@ func (c *cli) run() *cobra.Command {
 			return err
 		}
 		c.notef("run %s", run.ID)
+		if run.Joined {
+			c.notef("Its business key belongs to this earlier run of %s, so the file is not run; `meshd runs release` frees the key.", run.Tool)
+		}
 		run, err = progress.Follow(ctx, node, run, terminal.NewScreen(c.stderr), keyboard)
 		return c.report(ctx, run, err)
 	})

@@ -22,7 +22,7 @@ func Request(file string) (call.Request, error) {
 	if err != nil {
 		return call.Request{}, configs.Problems{{File: file, Message: err.Error()}}
 	}
-	// Not its meta.name, under which it could be taken for a workflow of the node.
+	// Not its meta.name, or to call the workflow of that name would be a loop.
 	name := filepath.Base(file)
 	if address.Check(name) != nil || address.IsReserved(name) {
 		name = "script"
