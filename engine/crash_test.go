@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/meshd/meshd/call"
 	"github.com/meshd/meshd/internal/store"
+	"github.com/meshd/meshd/internal/wait"
 )
 
 // In a family of generated scripts, each may call the one after it. Every call has a
@@ -139,27 +141,32 @@ func finishAll(n *bareNode, args string) (call.Run, error) {
 	if err != nil {
 		return top, err
 	}
-	for n.troubled.Err() == nil {
+	answered := map[string]bool{}
+	for err == nil && n.troubled.Err() == nil {
 		synctest.Wait()
-		live, err := store.Collect(n.cfg.Store.Read().Query(`SELECT `+rowColumns+` FROM runs WHERE status IN ('running', 'paused')`),
-			func(r store.Row) (row, error) { return scanRow(r) })
-		switch i := slices.IndexFunc(live, func(r row) bool { return len(r.Pending) > 0 }); {
-		case err != nil || n.troubled.Err() != nil:
-		case len(live) == 0:
+		var live []row
+		if live, err = liveRuns(n.cfg.Store); err == nil && len(live) == 0 {
 			return n.Watch(n.troubled, call.Ref{ID: top.ID}, 0)
-		case i >= 0: // only work that was cancelled is asked about, and that has done nothing
-			err = n.Answer(n.troubled, call.Ref{ID: live[i].ID, Caller: call.Caller{Operator: true}}, call.Answer{Pause: live[i].Pending[0].ID, Value: []byte(`{"outcome": "retry"}`)})
-		default:
-			select {
-			case <-time.After(500 * time.Millisecond):
-			case <-n.troubled.Done():
+		}
+		before := len(answered)
+		for _, r := range live {
+			for _, p := range r.Pending {
+				if err == nil && strings.HasPrefix(p.ID, r.ID) && !answered[p.ID] {
+					answered[p.ID] = true // only work that was cancelled is asked about, and that has done nothing
+					err = n.Answer(n.troubled, call.Ref{ID: r.ID, Caller: call.Caller{Operator: true}}, call.Answer{Pause: p.ID, Value: []byte(`{"outcome": "retry"}`)})
+				}
 			}
 		}
-		if err != nil {
-			return top, err
+		if len(answered) == before {
+			_ = wait.For(n.troubled, n.cfg.Clock, 500*time.Millisecond) // the loop looks for trouble
 		}
 	}
-	return top, n.troubled.Err()
+	return top, cmp.Or(err, n.troubled.Err())
+}
+
+func liveRuns(db *store.Store) ([]row, error) {
+	return store.Collect(db.Read().Query(`SELECT `+rowColumns+` FROM runs WHERE status IN ('running', 'paused')`),
+		func(r store.Row) (row, error) { return scanRow(r) })
 }
 
 // A timetable gives each piece of work a time of its own at which it ends. These lie
@@ -210,9 +217,9 @@ func (w *world) work(ctx context.Context, req call.Request, _ func(call.Event)) 
 	end := w.began.Add(w.times.end(args.Name, time.Since(w.began)))
 	w.mu.Unlock()
 
-	if wait := time.Until(end); wait > 0 {
+	if left := time.Until(end); left > 0 {
 		select {
-		case <-time.After(wait):
+		case <-time.After(left):
 		case <-ctx.Done():
 			return call.Outcome{}, ctx.Err()
 		}
