@@ -51,7 +51,7 @@ func drawFamily(t *rapid.T) []string {
 	}
 }
 
-var families = flag.String("families", "8", "how many families of scripts are crashed at every commit")
+var families = flag.String("families", "10", "how many families of scripts are crashed at every commit")
 
 // Time is virtual and a crash takes none, so there is one right story for each family.
 func TestCrashAtEveryCommit(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"testing"
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
@@ -270,14 +271,16 @@ func TestA2AAnswersOneOfSeveralQuestions(t *testing.T) {
 
 func TestA2ALateAnswer(t *testing.T) {
 	c := newCluster(t)
-	n := c.node("n", exposeAll, workflow("ask", `return await checkpoint("Ship?", {timeoutMs: 2000, default: false});`))
+	n := c.node("n", exposeAll, workflow("ask", `return await checkpoint("Ship?", { ...args, default: false });`))
 	start(n)
 	client := n.agent("ask", "")
-	task := client.task(t, message("m0", `{}`))
-	wantParts(t, outcomeOf(task).text, "Ship?", "until")
-	pause := task.Status.Message.Metadata["meshd/pending"].([]any)[0].(map[string]any)["id"].(string)
-	n.awaitRun("ask", call.Completed)
-	client.send(naming(pause, saying("m1", task.ID, "yes"))).wantCode(t, call.DeadlineExceeded)
+	wantParts(t, client.call("patient", `{"timeoutMs": 1e9}`).text, "Ship?", "until")
+
+	id := client.task(t, message("hasty", `{"timeoutMs": 0}`)).ID
+	eventually(t, "the question has expired", func() bool {
+		return slices.ContainsFunc(n.runs("ask"), func(r call.Run) bool { return r.Status == call.Completed })
+	})
+	client.send(naming(firstPause(string(id)), saying("m1", id, "yes"))).wantCode(t, call.DeadlineExceeded)
 }
 
 func TestA2AAnswerMeetsNoQuestionThatItsSenderHasNotSeen(t *testing.T) {

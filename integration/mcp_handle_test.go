@@ -41,10 +41,9 @@ func TestHandleOfASlowRun(t *testing.T) {
 
 func TestHandleAnswers(t *testing.T) {
 	n := newCluster(t).node("n", exposeAll+"clients: {ide: {token: ide, allow: ['**']}, bot: {token: bot, allow: ['**']}}\n", ask,
-		workflow("hasty", `await checkpoint("Quick?", { ask: "caller", timeoutMs: 500, default: false }); return 1;`))
+		workflow("hasty", `await checkpoint("Quick?", { ask: "caller", timeoutMs: 0, default: false }); return 1;`))
 	start(n)
 	ide, bot := n.host("ide"), n.host("bot")
-	hasty := ide.call("hasty", `{}`, "").handle(t)
 	run := ide.call("ask", `{"ask":"caller","kind":"input","schema":{"type":"integer"}}`, "").handle(t, `"Go on?"`, "You may answer: call meshd_answer")
 	pause := run.Pending[0].ID
 
@@ -60,8 +59,9 @@ func TestHandleAnswers(t *testing.T) {
 	}
 	ide.answer(run.ID, pause, `9007199254740992`).wantCode(t, call.KeyConflict)
 
+	hasty := ide.call("hasty", `{}`, "").run
 	n.awaitRun("hasty", call.Completed)
-	ide.answer(hasty.ID, hasty.Pending[0].ID, `true`).wantCode(t, call.DeadlineExceeded)
+	ide.answer(hasty, firstPause(hasty), `true`).wantCode(t, call.DeadlineExceeded)
 }
 
 func TestHandleWaitsThroughAQuestionThatTheModelCannotAnswer(t *testing.T) {

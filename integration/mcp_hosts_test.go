@@ -247,3 +247,7 @@ func (r rpcReply) keyOf(text string) string {
 	}
 	return ""
 }
+
+// firstPause returns the id of the question that is a run's first step. One that expires
+// at once may never be seen pending.
+func firstPause(run string) string { return run + "-1-1" }

@@ -32,7 +32,9 @@ func TestEveryEndingButSuccessUndoes(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var l ledger
 				s := newSite(t, map[string]string{`job key: ["id"], output: { type: "string" }`: undoable + `
-					await book("a"); await book("b"); await book("c");` + ending}, l.tool()).open()
+					await book("a"); await book("b"); await book("c");` + ending}, l.tool())
+				s.cfg.Scripts.TurnTimeout = time.Hour
+				s.open()
 				req := request("job", `{"id": 1}`)
 				req.Deadline = time.Now().Add(time.Minute)
 				run := s.wantCode(req, code)
