@@ -114,19 +114,31 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 	a.cli("check").want(t, 2, "long.js", "TOO_LARGE")
 }
 
+type runaway struct{ body, want string }
+
 func TestRunawayScriptsFailAlone(t *testing.T) {
+	t.Parallel()
+	t.Run("time", func(t *testing.T) {
+		wantToFailAlone(t, "turnTimeout: 3s", map[string]runaway{
+			"loop":  {"let n = 0;\nwhile (true) n = Math.abs(n);", "loop.js:4: the script computed for"},
+			"regex": {"\n/(a+)+$/.test('a'.repeat(64) + 'b');", "regex.js:4: the script computed for"},
+		})
+	})
+	t.Run("space", func(t *testing.T) {
+		wantToFailAlone(t, "turnTimeout: 10m, memoryMb: 32", map[string]runaway{
+			"recursion": {"\nconst f = (n) => f(n + 1) + 1; f(0);", "recursion.js:4: InternalError: stack overflow"},
+			"bomb":      {"const all = [];\nwhile (true) all.push(new ArrayBuffer(4 << 20));", "bomb.js:4: the script ran out of its 32 MB"},
+		})
+	})
+}
+
+func wantToFailAlone(t *testing.T, limits string, runaways map[string]runaway) {
 	c := newCluster(t)
-	runaways := map[string]struct{ body, want string }{
-		"loop":      {"let n = 0;\nwhile (true) n = Math.abs(n);", "loop.js:4: the script computed for"},
-		"recursion": {"\nconst f = (n) => f(n + 1) + 1; f(0);", "recursion.js:4: InternalError: stack overflow"},
-		"regex":     {"\n/(a+)+$/.test('a'.repeat(64) + 'b');", "regex.js:4: the script computed for"},
-		"bomb":      {"const all = [];\nwhile (true) all.push(new ArrayBuffer(4 << 20));", "bomb.js:4: the script ran out of its 32 MB"},
-	}
 	scripts := []string{workflow("healthy", `return "fine";`)}
 	for name, r := range runaways {
 		scripts = append(scripts, workflow(name, `await call("hold");`+"\n"+r.body))
 	}
-	n := c.withFuncs(c.node("n", exposeAll+"scripts: {turnTimeout: 3s, memoryMb: 32}\n", scripts...))
+	n := c.withFuncs(c.node("n", exposeAll+"scripts: {"+limits+"}\n", scripts...))
 	start(n)
 	h := n.host("")
 

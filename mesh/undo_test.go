@@ -19,13 +19,13 @@ const undoable = `
 
 func TestEveryEndingButSuccessUndoes(t *testing.T) {
 	for ending, code := range map[string]call.Code{
-		`throw new Error("no");`:                                   call.ScriptError,
-		`await call("missing");`:                                   call.NotFound,
-		`await sleep(1e9);`:                                        call.DeadlineExceeded,
-		`await new Promise(() => {});`:                             call.ScriptError,
-		`return "x".repeat(17 << 20);`:                             call.TooLarge,
-		`return 1;`:                                                call.ScriptError, // it misses the output schema
-		`(function down() { down(); })();`:                         call.ScriptError,
+		`throw new Error("no");`:                                call.ScriptError,
+		`await call("missing");`:                                call.NotFound,
+		`await sleep(1e9);`:                                     call.DeadlineExceeded,
+		`await new Promise(() => {});`:                          call.ScriptError,
+		`return JSON.parse("[".repeat(201) + "]".repeat(201));`: call.TooLarge,
+		`return 1;`:                        call.ScriptError, // it misses the output schema
+		`(function down() { down(); })();`: call.ScriptError,
 		`for (const a = []; ; ) a.push(new ArrayBuffer(8 << 20));`: call.ScriptError,
 	} {
 		t.Run(ending, func(t *testing.T) {
