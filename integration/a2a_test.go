@@ -294,5 +294,8 @@ func TestA2AAnswerMeetsNoQuestionThatItsSenderHasNotSeen(t *testing.T) {
 	client.send(answerTask(id, "late", true)).wantCode(t, call.InvalidArgs, "no longer open", "Delete?")
 	_, err := client.GetTask(client.ctx, &a2a.GetTaskRequest{ID: a2a.TaskID(id)})
 	check(t, err)
+	misnamed := answerTask(id, "misnamed", true)
+	misnamed.Message.Metadata = map[string]any{"meshd/pause": 1}
+	client.send(misnamed).wantCode(t, call.InvalidArgs, "as a string")
 	client.send(answerTask(id, "informed", false)).want(t, "[false,false]")
 }

@@ -2,10 +2,13 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/meshd/meshd/call"
 )
@@ -193,4 +196,18 @@ func TestSIGTERMDoesNotWaitPastTheTimeout(t *testing.T) {
 	c.world.release()
 	n.host("").call("job", `{}`, "k").want(t, "done")
 	c.world.wantEntries(t, "1")
+}
+
+func TestCallThatGoesUnansweredSaysSo(t *testing.T) {
+	c := newCluster(t)
+	c.startNATS(&server.Options{})
+	a := c.node("a", exposeAll+c.spoke()+c.trust("b"), workflow("top", `await call("b/job");`))
+	silent := c.puppet("b", "b", "a")
+	start(a)
+	silent.greet(`[{"address":"job"}]`)
+	run, err := a.api().Start(t.Context(), call.Request{Tool: "top"})
+	check(t, err)
+	run, err = call.Follow(testContext(t), a.api(), call.Caller{}, run, func(r call.Run) bool { return len(r.Events) == 0 })
+	check(t, err)
+	wantParts(t, fmt.Sprint(run.Events), "b/job may have arrived")
 }

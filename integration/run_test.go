@@ -201,3 +201,10 @@ func TestRunResumeRetriesAFailedRunFromItsJournal(t *testing.T) {
 	sh.write("step.js", workflow("step", `return "new";`))
 	sh.meshd("run", "--resume", id).want(t, 0, `"old new"`)
 }
+
+func TestRunSaysThatItsKeyIsTaken(t *testing.T) {
+	n := newCluster(t).node("n", "", workflow(`pay key: ["id"]`, `return context.runId;`))
+	start(n)
+	first := decode[call.Run](t, n.cli("call", "pay", "--args", `{"id": 7}`, "--json").want(t, 0).stdout)
+	n.cli("run", "workflows/pay.js", "--args", `{"id": 7}`).want(t, 0, string(first.Result), "the file is not run")
+}
