@@ -183,10 +183,3 @@ func (e *Engine) now() time.Time {
 }
 
 func fromMillis(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-
-// storeDown reports a failure of the store to a caller. The cause goes to the log
-// alone, since it can name the node's files.
-func (e *Engine) storeDown(err error) *call.Error {
-	e.cfg.Logger.Error("the store failed", "err", err)
-	return call.Errorf(call.Unavailable, "the node's store failed; its log says why")
-}

@@ -106,7 +106,7 @@ func (e *Engine) writeError(err error) *call.Error {
 	if refusal, ok := errors.AsType[*call.Error](err); ok {
 		return refusal
 	}
-	return call.AsError(errors.New(e.storeDown(err).Message))
+	return call.AsError(errors.New(e.readError(err).Message))
 }
 
 // newID returns a run id. Ids sort by time and cannot be guessed from each other.

@@ -183,10 +183,7 @@ func (e *Engine) view(x *execution, ref call.Ref, after call.Cursor) (run call.R
 
 // readError returns the refusal that ended a read, or else reports the store.
 func (e *Engine) readError(err error) *call.Error {
-	if refusal, ok := errors.AsType[*call.Error](err); ok {
-		return refusal
-	}
-	return e.storeDown(err)
+	return store.Refusal(e.cfg.Logger, err)
 }
 
 // watchers holds a signal for each run that someone is watching.

@@ -5,7 +5,6 @@ package push
 
 import (
 	"encoding/json"
-	"errors"
 	"log/slog"
 
 	"github.com/jonboulle/clockwork"
@@ -53,12 +52,10 @@ func New(cfg Config) *Notifier {
 // Close lets go of the notifier's connections.
 func (n *Notifier) Close() { n.sender.Close() }
 
-// refusal returns the refusal in err, if any, or else reports the store. The cause of
-// that goes to the log alone, since it can name the node's files.
+// refusal is [store.Refusal] for an error that may be nil.
 func (n *Notifier) refusal(err error) error {
-	if _, refused := errors.AsType[*call.Error](err); refused || err == nil {
-		return err
+	if err == nil {
+		return nil
 	}
-	n.cfg.Logger.Error("the store failed", "err", err)
-	return call.Errorf(call.Unavailable, "the node's store failed; its log says why")
+	return store.Refusal(n.cfg.Logger, err)
 }
