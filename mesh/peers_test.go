@@ -26,6 +26,15 @@ func link(t *testing.T, a, b *site) {
 	b.cfg.Mesh.Connect = []configs.Secret{configs.Secret(a.open().HubURL())}
 }
 
+// awaitLink returns once b answers.
+func (s *site) awaitLink() {
+	for {
+		if _, err := s.Call(s.t.Context(), request("b/none", "")); call.AsError(err).Code == call.NotFound {
+			return
+		}
+	}
+}
+
 func TestCallWaitsForAPeerForAsLongAsItIsTold(t *testing.T) {
 	a := newSite(t, map[string]string{`job key: ["id"]`: `return call("b/count", {}, { reachMs: args.reachMs });`})
 	b := newSite(t, nil, counter("count"))
@@ -70,9 +79,7 @@ func TestPeerWakesARunThatWasSetAside(t *testing.T) {
 	a.opts.Clock, b.opts.Clock = clock, clock
 	link(t, a, b)
 	b.open()
-	for _, err := a.Call(t.Context(), request("b/none", "")); call.AsError(err).Code != call.NotFound; {
-		_, err = a.Call(t.Context(), request("b/none", "")) // until the link is up
-	}
+	a.awaitLink()
 
 	run := a.start(request("job", ""))
 	run, err := a.Watch(t.Context(), call.Ref{ID: run.ID}, run.Cursor)
@@ -102,5 +109,29 @@ func TestCallThatNeverLeftHasDoneNothing(t *testing.T) {
 	}
 	if half := a.wantCode(request("half", ""), call.Unavailable); !strings.Contains(half.Error.Message, "earlier steps") {
 		t.Errorf("the error %q reads as if the run had done nothing", half.Error)
+	}
+}
+
+func TestDeadlineStopsAPeerThatIsCutOff(t *testing.T) {
+	clock := clockwork.NewFakeClock()
+	begun := make(chan struct{})
+	a := newSite(t, map[string]string{"job": `await call("b/slow", {}, { timeoutMs: 10_000 });`})
+	b := newSite(t, nil, function("slow", func(ctx context.Context, _ call.Request) (string, error) {
+		close(begun)
+		<-ctx.Done()
+		return "", ctx.Err()
+	}))
+	a.opts.Clock, b.opts.Clock = clock, clock
+	a.cfg.ShutdownTimeout = time.Second
+	link(t, a, b)
+	b.open()
+	a.awaitLink()
+	a.start(request("job", ""))
+	<-begun
+	check(t, a.Close())
+
+	clock.Advance(10 * time.Second)
+	if run := b.await(b.runs("slow")[0], call.Failed); run.Error.Code != call.DeadlineExceeded {
+		t.Errorf("the peer's run ended with %v", run.Error)
 	}
 }
